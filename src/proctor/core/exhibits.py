@@ -1,5 +1,6 @@
 """How a benchmark describes a task and its attempts, for a page or a terminal to draw."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -44,7 +45,32 @@ class Curve:
     values: Sequence[float | None]
 
 
-Exhibit = Passage | Picture | Listing | Curve
+@dataclass(frozen=True)
+class Frame:
+    """One state of a playback. Each cell is an index into the palette."""
+
+    rows: Sequence[Sequence[int]]
+    caption: str
+    text: str = ""
+    """What led to this state, such as the reply that chose the action."""
+    marker: tuple[int, int] | None = None
+    """The column and row of a cell to point out, such as a click."""
+
+
+@dataclass(frozen=True)
+class Playback:
+    """Grids to step through, such as a game. The palette is 1 to 16 colours, each `#rrggbb`."""
+
+    label: str
+    palette: Sequence[str]
+    frames: Sequence[Frame]
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("(#[0-9a-fA-F]{6}){1,16}", "".join(self.palette)):
+            raise ValueError("A playback's palette is 1 to 16 colours, each written as #rrggbb.")
+
+
+Exhibit = Passage | Picture | Listing | Curve | Playback
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Draws a benchmark's exhibits in a terminal. The page shares the captions of pictures."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from rich.columns import Columns
 from rich.console import Group, RenderableType
@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from proctor.core.errors import clip, count, printable
-from proctor.core.exhibits import Cell, Curve, Exhibit, Listing, Passage, Picture, Section
+from proctor.core.exhibits import Cell, Curve, Exhibit, Listing, Passage, Picture, Playback, Section
 from proctor.report.tables import OUTCOME_STYLES, new_table
 from proctor.report.units import number, words
 
@@ -42,6 +42,8 @@ def _exhibits(exhibits: Sequence[Exhibit], colour: bool, full: bool) -> Iterator
                     yield from _listing(exhibit, full)
                 case Curve():
                     yield _curve(exhibit)
+                case Playback():
+                    yield from _playback(exhibit, colour, full)
         if pictures:
             yield Columns(pictures, padding=(0, 3))
 
@@ -96,6 +98,22 @@ def _curve(curve: Curve) -> Text:
         text.append(f"\n{step:>3} ").append(f"{bar:{BAR}} ", "cyan")
         text.append("failed" if value is None else number(value))
     return text
+
+
+def _playback(playback: Playback, colour: bool, full: bool) -> Iterator[RenderableType]:
+    """Draw the last frame, or with `full` every frame's words and then the last grid."""
+    frames, palette = playback.frames, playback.palette
+    yield _label(f"{playback.label}: {count(len(frames), 'frame')}; the page plays them back")
+    for frame in frames if full else frames[-1:]:
+        yield _passage(Passage(frame.caption, frame.text, "transcript"), full)
+    rows = frames[-1].rows if frames else ()
+    if not colour:
+        yield from (Text("".join(f"{cell:x}" for cell in row)) for row in rows)
+        return
+    for upper, lower in zip_longest(rows[::2], rows[1::2], fillvalue=()):  # Two rows to a line.
+        inks = ([palette[cell % len(palette)] for cell in row] for row in (upper, lower))
+        pairs = zip_longest(*inks, fillvalue="default")
+        yield Text.assemble(*(("▀", f"{top} on {bottom}") for top, bottom in pairs))
 
 
 def differing(picture: Picture) -> set[tuple[int, int]]:

@@ -20,7 +20,7 @@ from proctor.report.units import duration, figure, total_cost, words
 
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("page.css", "tasks.css")
-SCRIPTS = ("dom.js", "exhibits.js", "grid.js", "task.js", "app.js")
+SCRIPTS = ("dom.js", "playback.js", "exhibits.js", "grid.js", "task.js", "app.js")
 
 TEXT_ROOM = 24_000_000
 """Characters of prompts, replies and programs that one file holds, shared evenly among tasks."""

@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 
 from proctor.core.errors import ProctorError, count
-from proctor.core.exhibits import Cell, Curve, Exhibit, Listing, Passage, Picture, Section
+from proctor.core.exhibits import Cell, Curve, Exhibit, Listing, Passage, Picture, Playback, Section
 from proctor.core.files import Json
 from proctor.core.results import Outcome
 from proctor.report.drawing import caption, differing
 from proctor.report.leaderboard import LeaderboardRow
+from proctor.report.page.frames import packed_frames
 from proctor.report.scorer import check_task
 from proctor.report.units import number
 
@@ -32,6 +33,7 @@ class Detail:
     def fit(self, room: int) -> None:
         """Cut the longest texts until all take about `room` characters; transcripts go first."""
         passages = [exhibit for exhibit in self._exhibits if "text" in exhibit]
+        passages += [reply for exhibit in self._exhibits for reply in exhibit.get("replies", ())]
         for is_transcript in (False, True):
             group = [p for p in passages if (p["kind"] == "transcript") == is_transcript]
             limit = _fair_share([len(passage["text"]) for passage in group], room)
@@ -70,7 +72,9 @@ class Detail:
         return {"title": section.title, "outcome": section.outcome, "exhibits": places}
 
     def _place(self, exhibit: Exhibit) -> int:
-        key = exhibit if isinstance(exhibit, Passage) else repr(exhibit)
+        key: object = len(self._exhibits)  # A playback is too large to compare with others.
+        if not isinstance(exhibit, Playback):
+            key = exhibit if isinstance(exhibit, Passage) else repr(exhibit)
         if key not in self._places:
             self._places[key] = len(self._exhibits)
             self._exhibits.append({"label": exhibit.label} | _content(exhibit))
@@ -92,6 +96,8 @@ def _content(exhibit: Exhibit) -> Json:
         case Curve():
             values = [v if v is not None and math.isfinite(v) else None for v in exhibit.values]
             return {"kind": "curve", "values": values, "texts": [*map(number, values)]}
+        case Playback():
+            return {"kind": "playback", **packed_frames(exhibit)}
 
 
 def _packed(picture: Picture) -> list[str]:

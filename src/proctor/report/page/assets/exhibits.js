@@ -12,7 +12,7 @@ function drawSections(sections, exhibits, pixels) {
   const cards = sections.map(({ title, outcome, exhibits: places }) => {
     const shown = places.map((place) => exhibits[place]);
     const kinds = new Set(shown.map(({ kind }) => kind));
-    const isWide = kinds.has("curve") || !(outcome || kinds.has("picture"));
+    const isWide = kinds.has("curve") || kinds.has("playback") || !(outcome || kinds.has("picture"));
     const drawn = shown.map((exhibit) => DRAW[exhibit.kind](exhibit, pixels));
     if (kinds.size === 1 && kinds.has("transcript")) drawn.at(-1).open = true; // The reply is all there is to see.
     return html(
@@ -103,4 +103,4 @@ function curve({ label, values, texts }) {
   return html("figure", { class: "curve" }, caption("figcaption", label, key), html("div", { class: "scroll" }, drawing));
 }
 
-const DRAW = { picture, prose: passage, code: passage, transcript, listing, curve };
+const DRAW = { picture, prose: passage, code: passage, transcript, listing, curve, playback };

@@ -78,5 +78,5 @@ dialog.addEventListener("click", ({ target }) => target === dialog && leave());
 dialog.addEventListener("close", () => shown && !dialog.open && leave());
 document.addEventListener("keydown", ({ key, target, altKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (shown && step && !altKey && !target.closest("pre, .scroll")) turn(step);
+  if (shown && step && !altKey && !target.closest("pre, .scroll, .playback")) turn(step);
 });

@@ -1,0 +1,70 @@
+// Plays a game back. Each frame is stored as its changes since the one before.
+
+const KEPT_EVERY = 64; // One frame in so many is kept whole, so that a step back is quick.
+
+/** Return a function that gives the cells of any frame. */
+function unpacker(frames) {
+  const kept = [];
+  return (wanted) => {
+    const nearest = Math.min(Math.floor(wanted / KEPT_EVERY), kept.length - 1);
+    let cells = kept[nearest]?.slice() ?? new Uint8Array();
+    for (let n = Math.max(nearest * KEPT_EVERY, 0); n <= wanted; n++) {
+      const [, , , [width, height], changes] = frames[n];
+      if (cells.length !== width * height) cells = new Uint8Array(width * height);
+      for (const [start, digits] of changes) {
+        for (let k = 0; k < digits.length; k++) cells[start + k] = parseInt(digits[k], 16);
+      }
+      if (n % KEPT_EVERY === 0) kept[n / KEPT_EVERY] ??= cells.slice();
+    }
+    return cells;
+  };
+}
+
+function playback({ label, palette, frames, replies }) {
+  if (!frames.length) return html("figure", {}, caption("figcaption", label, "no frames"));
+  const inks = palette.map((colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)).concat(255));
+  const cellsOf = unpacker(frames);
+  const canvas = html("canvas", { role: "img" });
+  const ring = html("i", { class: "marker" });
+  const slider = html("input", { type: "range", max: frames.length - 1, value: 0, "aria-label": `${label}: frame` });
+  const [place, said, reply] = [html("p", { class: "quiet" }), html("p"), html("pre", { tabindex: 0 })];
+
+  function draw() {
+    const n = slider.valueAsNumber;
+    const [title, text, marker, [width, height]] = frames[n];
+    Object.assign(canvas, { width: width || 1, height: height || 1, ariaLabel: title });
+    const image = new ImageData(canvas.width, canvas.height);
+    cellsOf(n).forEach((cell, at) => image.data.set(inks[cell % inks.length], 4 * at));
+    canvas.getContext("2d").putImageData(image, 0, 0);
+    ring.hidden = !marker;
+    if (marker) ring.style.left = `${(100 * (marker[0] + 0.5)) / width}%`;
+    if (marker) ring.style.top = `${(100 * (marker[1] + 0.5)) / height}%`;
+    place.textContent = `Frame ${n + 1} of ${frames.length}${marker ? ` · the ring is at x ${marker[0]}, y ${marker[1]}` : ""}`;
+    said.textContent = slider.ariaValueText = title;
+    reply.textContent = replies[text].text;
+    reply.hidden = !reply.textContent;
+  }
+
+  function step(by) {
+    slider.valueAsNumber += by;
+    draw();
+  }
+
+  const button = (sign, name, by) => {
+    const node = html("button", { type: "button", "aria-label": name }, sign);
+    node.addEventListener("click", () => step(by));
+    return node;
+  };
+  const controls = html("div", { class: "controls" }, button("◀", "Previous frame", -1), slider, button("▶", "Next frame", 1));
+  const screen = html("div", { class: "screen", tabindex: -1 }, html("div", { class: "stage" }, canvas, ring), controls);
+  slider.addEventListener("input", draw);
+  screen.addEventListener("keydown", (event) => {
+    const by = { ArrowLeft: -1, ArrowRight: 1, PageUp: 10, PageDown: -10, Home: -frames.length, End: frames.length }[event.key];
+    if (!by || event.altKey) return;
+    event.preventDefault();
+    step(by);
+  });
+  draw();
+  const player = html("div", { class: "player" }, screen, html("div", { class: "story" }, place, said, reply));
+  return html("figure", { class: "playback" }, caption("figcaption", label, "On the slider, ← and → step"), player);
+}
