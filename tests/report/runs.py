@@ -50,6 +50,11 @@ def write_manifest(work, name, data=SAMPLES, benchmark="arc", config=None, **met
     work.write(f"runs/{name}/.proctor/manifest.json", manifest)
 
 
+def amend_manifest(work, name, **fields):
+    file = f"runs/{name}/.proctor/manifest.json"
+    work.write(file, json.loads((work.path / file).read_text()) | fields)
+
+
 def write_contest(work, name, scores, **method):
     write_manifest(work, name, benchmark="contest", **method)
     for task_id, score in zip(method.get("problem_ids", IDS), scores, strict=False):

@@ -12,7 +12,7 @@ from scipy import stats
 
 from tests.fake import Act, oracle
 from tests.fake.provider import error
-from tests.report.runs import DATASET, IDS, write_contest, write_manifest, write_run
+from tests.report.runs import DATASET, IDS, amend_manifest, write_contest, write_manifest, write_run
 from tests.support import PRICE, SAMPLES, SHARED, needs_shared
 
 
@@ -185,6 +185,25 @@ def test_only_what_is_worth_saying_is_said_of_attempts(work):
     assert "counting 2 attempts a pair" in printed and "fewer than" not in printed
     printed = work.proctor("score", "--submission_dir", "runs/m", "--num_attempts", 1).out
     assert "95% interval" in printed and "counting" not in printed
+
+
+def test_every_report_names_the_overrides_and_an_early_stop(work):
+    why = "A was ahead after 6 tasks."
+    for name, solved in (("a", 6), ("b", 0)):
+        write_run(work, name, solved, ids=IDS[:6])
+        write_manifest(work, name)
+        amend_manifest(work, name, stopped_early=why, overrides={"temperature": 0.3})
+    files = ("--csv", "r.csv", "--markdown", "r.md", "--json", "r.json", "--html", "r.html")
+    texts = [
+        work.proctor("report", "runs", *files).out,
+        work.proctor("compare", "runs/a", "runs/b").out,
+        *(Path(name).read_text() for name in files[1::2]),
+    ]
+    assert all(why in text and "temperature=0.3" in text for text in texts)
+    assert texts[1].count(why) == 1 and "overstate" in texts[1]
+    work.out = "runs/a"
+    results = work.score()
+    assert results["stopped_early"] == why and why in results["printed"].out
 
 
 @needs_shared

@@ -32,6 +32,14 @@ class RunScore(Run):
     configs: dict[tuple[str | None, str | None], list[str]] = field(default_factory=dict)
     """The tasks by the config and model that their files name."""
 
+    @property
+    def labels(self) -> list[str]:
+        return [*(self.manifest.override_labels if self.manifest else ()), *super().labels]
+
+    @property
+    def stopped_early(self) -> str | None:
+        return self.manifest.stopped_early if self.manifest else None
+
     @cached_property
     def score(self) -> float:
         return sum(task.score for task in self.tasks)

@@ -69,6 +69,7 @@ def _run(board: Board, entry: LeaderboardRow) -> Json:
         "tokens_per_task": entry.per_task(spend.total_tokens) or None,
         "seconds_per_task": entry.per_task(spend.duration) or None,
         "on_frontier": entry in board.frontier,
+        "stopped_early": run.stopped_early,
     }
 
 

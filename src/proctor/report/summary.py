@@ -75,6 +75,8 @@ def _headline(run: RunScore) -> Iterator[str]:
 def notes(run: RunScore) -> Iterator[str]:
     """Yield what someone should know before publishing the score or the cost."""
     spend, part = run.spend, run.benchmark.part
+    if run.stopped_early:
+        yield f"Stopped early: {run.stopped_early}"
     yield from run.amendments + run.warnings
     if missing := run.parts[Outcome.ERRORED] + run.parts[Outcome.NOT_RUN]:
         caveat = "not final" if run.benchmark.unit else "a lower bound"
@@ -147,6 +149,7 @@ def results(run: RunScore) -> Json:
         "warnings": run.warnings,
         "grading_cost": run.grading.known_cost,
         "labels": run.labels,
+        "stopped_early": run.stopped_early,
         **({"over_samples": run.sampling} if run.sampling else {}),
     } | run.totals.figures
 

@@ -9,6 +9,11 @@ def figure(score: float, unit: str | None) -> str:
     return f"{score:,.1f}" if unit else f"{score:.1%}"
 
 
+def signed(difference: float, unit: str | None) -> str:
+    """Format a difference of scores. One without a unit is in percentage points."""
+    return f"{difference if unit else difference * 100:+,.1f}"
+
+
 def span(interval: Interval | None, unit: str | None) -> str:
     if interval is None:
         return "-"

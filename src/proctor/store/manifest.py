@@ -61,6 +61,16 @@ class Manifest(BaseModel):
     redoing: list[str] = []
     """Tasks already set aside by an overwrite that has not finished."""
     table: Table | None = None
+    repeat: int | None = None
+    """Which of several independent runs this is, from 1."""
+    overrides: Json = {}
+    """The model's settings that `--set` or `--sweep` changed."""
+    stopped_early: str | None = None
+    """A sentence on why the run was stopped once a comparison was decided."""
+
+    @property
+    def override_labels(self) -> list[str]:
+        return [f"{key}={_show(value)}" for key, value in self.overrides.items()]
 
     def differences(self, new: "Manifest") -> list[str]:
         old, now = (

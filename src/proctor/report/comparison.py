@@ -1,0 +1,192 @@
+"""The difference between two runs on the same tasks, as plain data and in sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Self
+
+from proctor.config.settings import OnDataset
+from proctor.core.errors import ProctorError, count
+from proctor.core.files import Json
+from proctor.core.results import MISSING, Outcome, Spend, TaskResult
+from proctor.report.leaderboard import caveat, strategy
+from proctor.report.runs import open_run
+from proctor.report.scorer import RunScore, score_run
+from proctor.report.stats import Interval, difference_interval, paired_test
+from proctor.report.units import figure, number, signed, spent
+from proctor.store.folder import Folder
+
+Pair = tuple[TaskResult, TaskResult]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One run's figures, on the tasks that both finished."""
+
+    run: str
+    """Its path, which is no part of a published page."""
+    strategy: str
+    score: float
+    cost_per_task: float
+    """Of the replies whose cost is known."""
+    replies: int
+    replies_with_unknown_cost: int
+
+    @classmethod
+    def of(cls, run: RunScore, tasks: Sequence[TaskResult]) -> Self:
+        spend, score = Spend.total([t.spend for t in tasks]), fmean(t.score for t in tasks)
+        cost = spend.cost / len(tasks)
+        return cls(str(run.source.path), strategy(run), score, cost, spend.replies, spend.unpriced)
+
+
+@dataclass(frozen=True)
+class TaskGap:
+    task: str
+    score_a: float
+    score_b: float
+    outcome_a: Outcome
+    outcome_b: Outcome
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Pairs the tasks that both runs finished, so that an outage does not count as a loss."""
+
+    a: Side
+    b: Side
+    unit: str | None
+    """None if scores are shares from 0 to 1."""
+    tasks: int
+    left_out: int
+    difference: float
+    """A's mean less B's."""
+    interval_95: Interval | None
+    p_value: float
+    test: str
+    cost_ratio: float | None
+    only_a: list[str]
+    """The tasks that A solved and B did not."""
+    only_b: list[str]
+    differing: list[TaskGap]
+    """The tasks whose scores differ, from A's widest lead to B's."""
+    notes: list[str]
+    problems: list[str]
+    """Files that could not be scored."""
+
+    @classmethod
+    def of(cls, a: RunScore, b: RunScore) -> Self:
+        """Raises ProctorError unless the runs are on the same tasks, and both finished one."""
+        pairs, unit = _finished_pairs(a, b), a.benchmark.unit
+        gaps, left_out = [x.score - y.score for x, y in pairs], len(a.tasks) - len(pairs)
+        ours, theirs = map(Side.of, (a, b), zip(*pairs, strict=True))
+        is_priced = not (ours.replies_with_unknown_cost or theirs.replies_with_unknown_cost)
+        ends, (p, test) = difference_interval(gaps, unit), paired_test(gaps)
+        return cls(
+            ours,
+            theirs,
+            unit,
+            tasks=len(pairs),
+            left_out=left_out,
+            difference=fmean(gaps),
+            interval_95=ends,
+            p_value=p,
+            test=test,
+            cost_ratio=ours.cost_per_task / theirs.cost_per_task
+            if is_priced and theirs.cost_per_task
+            else None,
+            only_a=[x.id for x, y in pairs if _alone_solved(x, y)],
+            only_b=[x.id for x, y in pairs if _alone_solved(y, x)],
+            differing=[
+                TaskGap(x.id, x.score, y.score, x.outcome, y.outcome)
+                for x, y in sorted(pairs, key=lambda pair: pair[1].score - pair[0].score)
+                if x.score != y.score
+            ],
+            notes=[*_notes(a, b, left_out, ends, p)],
+            problems=a.problems + b.problems,
+        )
+
+    def as_json(self) -> Json:
+        return asdict(self)
+
+    def lines(self) -> Iterator[str]:
+        """Yield the figures and the notes, with the runs called A and B."""
+        unit, p, sides = self.unit, self.p_value, {"A": self.a, "B": self.b}
+        yield f"On the {count(self.tasks, 'task')} that both finished:"
+        for name, side in sides.items():
+            cost = spent(side.cost_per_task, side.replies_with_unknown_cost, side.replies)
+            yield f"  {name} scores {figure(side.score, unit)}; cost a task: {cost}"
+        yield ""
+        yield f"A - B: {signed(self.difference, unit)} {unit or 'points'}"
+        reach = " to ".join(signed(end, unit) for end in self.interval_95 or ())
+        yield f"95% interval: {reach or 'none, as the gap never varies'}"
+        yield f"p {'< 0.0001' if p < 0.0001 else f'= {p:.4f}'} ({self.test}, two-sided)"
+        is_unpriced = any(side.replies_with_unknown_cost for side in sides.values())
+        no_ratio = "unknown" if is_unpriced else "none, as B cost nothing"
+        ratio = no_ratio if self.cost_ratio is None else number(self.cost_ratio)
+        yield f"Cost ratio A / B: {ratio}"
+        wins = sum(gap.score_a > gap.score_b for gap in self.differing)
+        yield f"A is ahead on {count(wins, 'task')} and B on {len(self.differing) - wins:,}."
+        yield from self.notes
+
+
+def compare_runs(a: Path, b: Path, settings: OnDataset) -> Comparison:
+    """Score two runs and compare them, as `proctor compare` does."""
+    return Comparison.of(_scored(a, b, settings), _scored(b, a, settings))
+
+
+def _scored(path: Path, other: Path, settings: OnDataset) -> RunScore:
+    """Score a run. One by another tool is taken to be on the same dataset as `other`."""
+    data = settings.task_dir
+    if not data and not Folder(path).manifest() and (manifest := Folder(other).manifest()):
+        data = Path(manifest.dataset_path)
+    run = open_run(path, settings.replace(task_dir=data), or_noted=True)
+    run.ids = sorted(run.ids)
+    return score_run(run)
+
+
+def _finished_pairs(a: RunScore, b: RunScore) -> list[Pair]:
+    ours, theirs = (run.manifest.task_hashes if run.manifest else {} for run in (a, b))
+    by_id = {task.id: task for task in b.tasks}
+    if (
+        a.benchmark.name != b.benchmark.name
+        or {task.id for task in a.tasks} != by_id.keys()
+        or any(theirs.get(task_id, digest) != digest for task_id, digest in ours.items())
+    ):
+        has = (
+            f"{r.source.path} has {count(len(r.tasks), 'task')} of {r.dataset.path}" for r in (a, b)
+        )
+        raise ProctorError(
+            f"{', and '.join(has)}. Compare two runs of one benchmark and dataset, or name the "
+            "tasks that they share with --task_list_file."
+        )
+    both = ((task, by_id[task.id]) for task in a.tasks)
+    if not (pairs := [pair for pair in both if all(t.outcome not in MISSING for t in pair)]):
+        raise ProctorError("There is no task that both runs have finished. Finish them first.")
+    return pairs
+
+
+def _alone_solved(one: TaskResult, other: TaskResult) -> bool:
+    return one.outcome is Outcome.SOLVED and other.outcome is not Outcome.SOLVED
+
+
+def _notes(
+    a: RunScore, b: RunScore, left_out: int, ends: Interval | None, p: float
+) -> Iterator[str]:
+    if ends and (ends[0] <= 0 <= ends[1]) != (p >= 0.05):
+        yield "The interval is approximate, and here disagrees with the test. Trust the test."
+    stops = dict.fromkeys(run.stopped_early for run in (a, b) if run.stopped_early)
+    if left_out:
+        bias = "" if stops else " If those are the hard ones, the difference is biased."
+        yield f"Left out: {count(left_out, 'task')} that a run has not finished.{bias}"
+    yield from (f"Stopped early: {why}" for why in stops)
+    if stops:
+        yield (
+            "The interval and p-value do not allow for stopping on the result, which tends to "
+            "overstate the gap."
+        )
+    if options := caveat((a, b)):
+        yield options
+    in_a, in_b = (run.benchmark.attempts_per_part for run in (a, b))
+    if in_a != in_b:
+        yield f"Attempts that count: {in_a} in A, but {in_b} in B."
