@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from proctor.core.errors import UsageError
 from proctor.core.files import Json
@@ -16,6 +16,13 @@ Takes = Literal["all", "scoring", "grading", "selecting", None]
 Dollars = Annotated[float, Field(ge=0)]
 Pairs = BeforeValidator(lambda v: [f"{k}={v[k]}" for k in v] if isinstance(v, dict) else v)
 _FILES = {"metavar": "FILE", "action": "append"}
+
+
+def _shard(text: str) -> str:
+    index, _, shards = map(str.strip, text.partition("/"))
+    if not (index.isdecimal() and shards.isdecimal() and 1 <= int(index) <= int(shards)):
+        raise ValueError("give I/N with I from 1 to N, such as 1/4")
+    return f"{int(index)}/{int(shards)}"
 
 
 class ConfigFiles(Options):
@@ -51,6 +58,9 @@ class Selection(Options):
         metavar="SEED",
     )
     limit: Count | None = option(None, "only the first N tasks, the same ones each time", "--limit")
+    shard: Annotated[str, AfterValidator(_shard)] | None = option(
+        None, "only the Ith of N equal shares of those tasks; see `proctor merge`", metavar="I/N"
+    )
 
 
 class OnBenchmark(Selection):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from proctor.config.settings import Selection
 from proctor.core.benchmark import Dataset, Eval
-from proctor.core.errors import ProctorError, clip, suggest
+from proctor.core.errors import ProctorError, UsageError, clip, count, suggest
 from proctor.core.files import digest, file_stem, read_text
 
 
@@ -26,7 +26,21 @@ def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]
             f"{dataset.path} has a task id that cannot be a file's name in this locale "
             f"({error.encoding}). Set PYTHONUTF8=1."
         ) from None
-    return ids[: selection.limit]
+    return share(ids[: selection.limit], selection.shard)
+
+
+def share(ids: list[str], shard: str | None) -> list[str]:
+    """Return the tasks of the shard `I/N`, in their order. Which they are depends on no order."""
+    if not shard:
+        return ids
+    index, shards = map(int, shard.split("/"))
+    if shards > len(ids):  # Every shard refuses, so that this shows on the first machine.
+        raise UsageError(
+            f"--shard {shard} is more shards than the {count(len(ids), 'task')} to run. Use fewer."
+        )
+    # By hash, since neighbouring ids are often alike in difficulty.
+    own = {*sorted(ids, key=lambda task_id: digest(["shard", task_id]))[index - 1 :: shards]}
+    return [task_id for task_id in ids if task_id in own]
 
 
 def _listed(path: Path) -> list[tuple[str, str]]:
