@@ -1,7 +1,9 @@
 """Builds a command's parser from its options, and reads a command line into them."""
 
 import argparse
+import contextlib
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,8 @@ def parse(settings: type[Options], arguments: Sequence[str], prog: str, descript
     for flag in ("--benchmark", "--strategy"):  # Either may be a file that brings more flags.
         finder.add_argument(flag, nargs="?")
     named = vars(finder.parse_known_args(words)[0]) if "benchmark" in settings.model_fields else {}
-    listed = [*groups(settings, **named)]
+    with contextlib.redirect_stdout(sys.stderr):  # A plug-in may print, and JSON may follow.
+        listed = [*groups(settings, **named)]
     parser = argparse.ArgumentParser(prog, "%(prog)s [options]", description, allow_abbrev=False)
     for heading, fields in listed:
         group = parser.add_argument_group(heading)

@@ -9,6 +9,7 @@ from proctor.core.results import Outcome
 from proctor.report.comparison import Comparison, compare_runs
 from proctor.report.console import complain_of, say
 from proctor.report.display import draw
+from proctor.report.output import save_json
 from proctor.report.tables import OUTCOME_STYLES, new_table
 from proctor.report.units import figure, signed, words
 
@@ -22,6 +23,7 @@ def compare(settings: Compare) -> int:
     if found.differing:
         say("")
         draw(_table(found))
+    save_json(settings, found.as_json)
     return status
 
 

@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 from proctor.commands import options
-from proctor.commands.report import save
 from proctor.commands.run import run_matrix
 from proctor.config import registry
 from proctor.config.benchmarks import SAMPLES
@@ -15,7 +14,10 @@ from proctor.core.files import BUILTIN
 from proctor.judge.survey import sandbox_for
 from proctor.report.console import say
 from proctor.report.finder import Finder
+from proctor.report.output import save_json
 from proctor.report.page.build import static_page
+from proctor.report.sheets import as_json
+from proctor.store.atomic import write_atomic
 
 REAL = (
     "For a real model, put its key in .env, name it with --config, and look first with --dry-run."
@@ -47,6 +49,8 @@ def demo(settings: options.Demo) -> int:
         say("")
     say(*filter(None, next_steps), REAL)
     page = root.resolve() / "report.html"
-    save(page, static_page(Finder(Runs(root=root / "submissions")).find().boards))
+    boards = Finder(Runs(root=root / "submissions")).find().boards
+    write_atomic(page, static_page(boards))
+    save_json(settings, lambda: as_json(boards))
     say("", f"Open the report in a browser: {page.as_uri()}")
     return failed

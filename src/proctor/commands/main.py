@@ -24,7 +24,7 @@ COMMANDS = {
     "run": _command("MatrixSettings", "run:run", "Run configs on datasets, or resume."),
     "status": _command("Status", "status:status", "Show runs' progress and scores."),
     "task": _command("TaskSettings", "run:task", "Run one task."),
-    "score": _command("ScoreSettings", "score:score", "Score a run against its dataset."),
+    "score": _command("Score", "score:score", "Score a run against its dataset."),
     "report": _command("Report", "report:report", "Rank every run, as a table or a page."),
     "view": _command("View", "report:view", "Browse runs in a local page that follows them."),
     "compare": _command("Compare", "compare:compare", "Test the difference between two runs."),
@@ -78,10 +78,12 @@ def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> 
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        from proctor.commands.arguments import parse  # `proctor --help` need not wait for it.
+        from proctor.commands.arguments import parse  # `proctor --help` need not wait for these.
+        from proctor.report.output import writing
 
         chosen = parse(pkgutil.resolve_name(command.options), arguments, prog, command.summary)
-        return int(pkgutil.resolve_name(command.function)(chosen))
+        with writing(chosen):
+            return int(pkgutil.resolve_name(command.function)(chosen))
     except ProctorError as error:
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1

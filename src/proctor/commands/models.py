@@ -14,13 +14,14 @@ from proctor.core.errors import ProctorError, clip, printable, suggest
 from proctor.engine.probe import probe
 from proctor.report.console import complain_of, say
 from proctor.report.display import draw
+from proctor.report.output import save_json
 from proctor.report.tables import new_table
 
 
 def show(settings: ListModels) -> int:
     catalog, word = Catalog(settings), settings.word.lower()
     table = new_table(["config", "provider", "key"], ["$/M in", "$/M out"])
-    problems = []
+    problems, listed = [], []
     for name in catalog.names:
         try:
             config = catalog.config(name)
@@ -31,10 +32,13 @@ def show(settings: ListModels) -> int:
             prices = config.prices(config.job_kind)
             figures = (f"{prices.input:g}", f"{prices.output:g}") if prices else ("?", "?")
             names = Text(printable(name)), Text(printable(config.provider))
-            table.add_row(*names, _key(config), *figures)
+            table.add_row(*names, key := _key(config), *figures)
+            row = {"config": name, "provider": config.provider, "key": key.plain}
+            listed.append(row | {"pricing": prices and prices.model_dump()})
     if not (table.rows or problems):
         raise ProctorError(f"No config matches {word}. {suggest(word, catalog.names)}")
     draw(table)
+    save_json(settings, lambda: {"configs": listed, "problems": problems})
     return complain_of(problems)
 
 
@@ -52,19 +56,25 @@ def check(settings: CheckModel) -> int:
     if config.endpoint.api == "replay":  # It holds no reply to a question of ours.
         providers.check(config)
         say(f"{config.name} works: its file is valid.")
+        save_json(settings, lambda: {"config": config.name})
         return 0
     began = time.monotonic()
     reply = asyncio.run(probe(config))
-    say(f"{config.name} works: {clip(reply.text, 60)!r} after {time.monotonic() - began:.1f} s.")
+    seconds, dollars = time.monotonic() - began, reply.billed
+    say(f"{config.name} works: {clip(reply.text, 60)!r} after {seconds:.1f} s.")
     if reply.ending != "complete":
         say(f"The reply was {reply.ending} ({reply.finish_reason}), which a run scores as wrong.")
     if reply.usage:
         cost = config.cost(reply.usage, tiers=reply.tiers)
-        dollars = reply.billed if reply.billed is not None else cost and cost.total
+        dollars = cost.total if cost and dollars is None else dollars
         price = "no price is set" if dollars is None else f"${dollars:.6f}"
         say(f"{reply.usage.input} tokens in, {reply.usage.output} out: {price}.")
     else:
         say("It reported no usage, so a run's cost would be unknown.")
     if config.job_kind:
         say(f"The request was sent directly; {config.job_kind} mode was not tried.")
+    figures = reply.model_dump(include={"text", "ending", "usage", "model"})
+    save_json(
+        settings, lambda: {"config": config.name, **figures, "seconds": seconds, "cost": dollars}
+    )
     return 0

@@ -4,28 +4,37 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from proctor.config.registry import downloads
-from proctor.config.settings import SUBMISSIONS, ConfigFiles, Judging, OnBenchmark, OnDataset, Runs
+from proctor.config.settings import (
+    SUBMISSIONS,
+    ConfigFiles,
+    Judging,
+    OnBenchmark,
+    OnDataset,
+    Runs,
+    ScoreSettings,
+)
 from proctor.core.options import Lower, Options, option, switch
+from proctor.report.output import STDOUT, JsonOutput, output_file
 
 Level = Literal["debug", "info", "warning", "error"]
 LEVELS = get_args(Level)
 _RUN = "a folder of submissions, or a Kaggle file"
 
 
-class Status(Options):
+class Status(JsonOutput):
     """What to show"""
 
     root: Path = option(SUBMISSIONS, "a folder with runs in or below it", "root")
     once: bool = switch("on a terminal, print once and do not follow the runs", "--once")
 
 
-class ListModels(ConfigFiles):
+class ListModels(ConfigFiles, JsonOutput):
     """What to list"""
 
     word: str = option("", "only configs with this in their name or provider", "word")
 
 
-class CheckModel(ConfigFiles):
+class CheckModel(ConfigFiles, JsonOutput):
     """What to check"""
 
     name: str = option(..., "a model config's name", "name")
@@ -39,7 +48,7 @@ class Doctor(Judging):
     )
 
 
-class Demo(Options):
+class Demo(JsonOutput):
     """Demo"""
 
     output: Path | None = option(
@@ -75,14 +84,22 @@ class Fetch(Options):
     )
 
 
-class Report(Runs):
+class Score(ScoreSettings, JsonOutput):
+    """What to score"""
+
+
+class Report(Runs, JsonOutput):
     """What to write"""
 
-    html: Path | None = option(None, "one page that needs no network", "--html")
-    csv: Path | None = option(None, "a row a run", "--csv")
-    attempts_csv: Path | None = option(None, "a row an attempt", "--attempts-csv")
-    markdown: Path | None = option(None, "the leaderboards and their notes", "--markdown")
-    json_file: Path | None = option(None, "the leaderboards and each task's score", "--json")
+    html: Path | None = output_file("one page that needs no network", "--html")
+    csv: Path | None = output_file("a row a run", "--csv")
+    attempts_csv: Path | None = output_file("a row an attempt", "--attempts-csv")
+    markdown: Path | None = output_file("the leaderboards and their notes", "--markdown")
+    json_file: Path | None = output_file(
+        "the leaderboards and each task's score; without a FILE, to standard output",
+        "--json",
+        const=STDOUT,
+    )
     no_transcripts: bool = switch(
         "leave out the tasks' content, answers, replies and error messages", "--no-transcripts"
     )
@@ -94,7 +111,7 @@ class View(Runs):
     port: int = option(0, "on 127.0.0.1 (default: any free one)", "--port")
 
 
-class Compare(OnDataset):
+class Compare(OnDataset, JsonOutput):
     """What to compare"""
 
     a: Path = option(..., _RUN, "a")
@@ -109,10 +126,14 @@ class Show(OnDataset):
     full: bool = switch("whole prompts, reasoning, replies and tables", "--full")
 
 
-class Validate(OnDataset):
+class OneRun(OnDataset):
     """What to check"""
 
     run: Path = option(..., _RUN, "run")
+
+
+class Validate(OneRun, JsonOutput):
+    """What to check"""
 
 
 class Logs(Options):

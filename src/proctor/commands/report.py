@@ -2,27 +2,21 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from proctor.commands.options import Report, View
-from proctor.core.errors import ProctorError, UsageError
+from proctor.core.errors import ProctorError
 from proctor.report.console import complain, say
 from proctor.report.display import draw
 from proctor.report.finder import Finder
-from proctor.report.leaderboard import Board, Found, leaderboard, markdown, withhold_reasons
+from proctor.report.leaderboard import Found, leaderboard, markdown, withhold_reasons
+from proctor.report.output import save, save_json
 from proctor.report.page.build import static_page
 from proctor.report.page.server import Viewer
-from proctor.report.runs import has_manifest
 from proctor.report.sheets import as_json, attempts_csv, runs_csv
-from proctor.store.atomic import write_atomic
-
-Writer = Callable[[Sequence[Board]], str]
 
 
 def report(settings: Report) -> int:
-    files = _files(settings)
     found = Finder(settings).find()
     _warn(found)
     if not found.boards:
@@ -35,9 +29,15 @@ def report(settings: Report) -> int:
         say(f"\n{board.caveat}\n" if board.caveat else "")
         for entry in (entry for entry in board.entries if entry.notes):
             say(board.full_name(entry), *(f"  {note}" for note in entry.notes), "")
-    for path, writer in files.items():
-        save(path, writer(found.boards))
-        say(f"Saved {path}")
+    for path, writer in (
+        (settings.csv, runs_csv),
+        (settings.attempts_csv, attempts_csv),
+        (settings.markdown, markdown),
+        (settings.html, partial(static_page, details=not settings.no_transcripts)),
+    ):
+        if path:
+            save(path, writer(found.boards))
+    save_json(settings, lambda: as_json(found.boards))
     return int(bool(found.problems))
 
 
@@ -48,31 +48,6 @@ def view(settings: View) -> int:
         say(f"Showing {settings.root} at {viewer.url} until Ctrl-C.")
         viewer.serve_forever()
     return 0
-
-
-def save(path: Path, text: str) -> None:
-    """Write a report atomically. Bytes of a file name that are not UTF-8 are escaped."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(path, text.encode(errors="backslashreplace").decode())
-
-
-def _files(settings: Report) -> dict[Path, Writer]:
-    files: dict[Path, Writer] = {}
-    for path, writer in (
-        (settings.csv, runs_csv),
-        (settings.attempts_csv, attempts_csv),
-        (settings.markdown, markdown),
-        (settings.json_file, as_json),
-        (settings.html, partial(static_page, details=not settings.no_transcripts)),
-    ):
-        if path is None:
-            continue
-        if path in files or (path.exists() and not path.is_file()):
-            raise UsageError(f"{path} cannot be written. Give each format a file of its own.")
-        if path.suffix == ".json" and has_manifest(path.parent):
-            raise UsageError(f"{path} would pass for a submission. Save it outside the run.")
-        files[path] = writer
-    return files
 
 
 def _warn(found: Found) -> None:

@@ -1,22 +1,23 @@
 """`proctor score` and `proctor validate`. They import no SDK and need no key."""
 
-from proctor.commands.options import Validate
-from proctor.config.settings import ScoreSettings
+from proctor.commands.options import Score, Validate
 from proctor.core.errors import count, some
 from proctor.report.amend import scored
 from proctor.report.console import complain_of, say
+from proctor.report.output import save_json
 from proctor.report.runs import open_run
 from proctor.report.scorer import UNREADABLE, score_run
-from proctor.report.summary import save_results, summary, task_line
+from proctor.report.summary import results, save_results, summary, task_line
 
 
-def score(settings: ScoreSettings) -> int:
+def score(settings: Score) -> int:
     run = scored(settings)
     if settings.print_logs:
         say(*map(task_line, run.tasks), "")
     say(*summary(run))
     if settings.results_dir:
         say("", f"Saved {save_results(run, settings.results_dir)}")
+    save_json(settings, lambda: results(run))
     return complain_of(run.problems)
 
 
@@ -39,4 +40,7 @@ def validate(settings: Validate) -> int:
         f"{count(len(ids), 'task')} {lack}: {some(ids, 5)}. {cure}"
         for (lack, cure), ids in lacking.items()
     ]
+    unfinished = [task.id for task in run.tasks if not task.complete]
+    figures = {"tasks": len(run.tasks), "complete": complete, "incomplete": unfinished}
+    save_json(settings, lambda: figures | {"problems": run.problems + gaps})
     return complain_of(run.problems + gaps)

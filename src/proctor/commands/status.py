@@ -12,6 +12,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import file_stem
 from proctor.report.console import say
 from proctor.report.display import REFRESH, draw, showing, tell
+from proctor.report.output import save_json
 from proctor.report.runs import Run, open_benchmark, open_source
 from proctor.report.scorer import score_run
 from proctor.report.tables import Standing, progress, standings_table
@@ -23,15 +24,21 @@ def status(settings: options.Status) -> int:
     folders = find_folders(settings.root)
     if not (runs := _runs(folders)):
         raise ProctorError(f"There is no run in or below {settings.root}. Name its folder.")
-    if sys.stdout.isatty() and not settings.once:
+    if sys.stdout.isatty() and not (settings.once or settings.json_file):
         asyncio.run(_follow(folders, runs))
     if any(run.is_live for run in runs.values()):
         draw(progress(runs))
         say("")
-    draw(standings_table({label: _recorded(folders[label], run) for label, run in runs.items()}))
+    rows = {label: _recorded(folders[label], run) for label, run in runs.items()}
+    draw(standings_table(rows))
     for label, run in runs.items():
         if run.reason:
             tell(label, run.reason)
+    listed = [
+        {"run": label, **rows[label].as_json(), "in_flight": run.in_flight, "reason": run.reason}
+        for label, run in runs.items()
+    ]
+    save_json(settings, lambda: {"runs": listed})
     return 0
 
 

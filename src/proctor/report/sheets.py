@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator, Sequence
 
 from proctor import __version__
@@ -26,7 +25,7 @@ def attempts_csv(boards: Sequence[Board]) -> str:
     )
 
 
-def as_json(boards: Sequence[Board]) -> str:
+def as_json(boards: Sequence[Board]) -> Json:
     listed = [
         {
             "title": board.title,
@@ -35,7 +34,7 @@ def as_json(boards: Sequence[Board]) -> str:
         }
         for board in boards
     ]
-    return json.dumps({"proctor_version": __version__, "boards": listed}, indent=2) + "\n"
+    return {"proctor_version": __version__, "boards": listed}
 
 
 def _names(entry: LeaderboardRow) -> Json:

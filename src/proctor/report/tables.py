@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from proctor.core.errors import count, printable
+from proctor.core.files import Json
 from proctor.core.results import Outcome, Spend
 from proctor.report.scorer import RunScore
 from proctor.report.stats import Interval
@@ -145,6 +146,19 @@ class Standing:
         return cls(
             state, total, done, run.spend + run.grading, run.score, interval, run.benchmark.unit
         )
+
+    def as_json(self) -> Json:
+        """`score` is the mean over all the tasks, done or not."""
+        return {
+            "state": self.state,
+            "tasks": self.total,
+            "done": self.done,
+            "score": self.score / self.total if self.score is not None and self.total else None,
+            "unit": self.unit or "share",
+            "interval_95": self.interval,
+            "total_cost": self.spend.whole_cost,
+            "known_cost": self.spend.known_cost,
+        }
 
 
 def standings_table(standings: Mapping[str, Standing]) -> Table:

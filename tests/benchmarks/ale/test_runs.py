@@ -34,6 +34,16 @@ def judged():
     return (TREE / "logs/lanterns.jsonl").read_text().count("Judged: ")
 
 
+def test_json_has_the_trees_totals(work):
+    work.fake.script = lambda _: says(lanterns(2))
+    assert json.loads(work.proctor(*command("--dry-run", "--json")).out)["tasks_to_run"] == 1
+    ran = json.loads(work.proctor(*command("--json")).out)
+    assert (
+        ran["total_cost"] == ran["aggregated"]["whole_spend"]["total_cost"] == pytest.approx(PRICE)
+    )
+    assert ran["aggregated"] == read(TREE / "aggregated_results.json")
+
+
 def test_it_samples_refines_ranks_and_writes_the_tree(work):
     model = {"model_name": "m", "provider": "vllm-chat", "settings": {"temperature": 1.0}}
     model["base_url"] = work.fake.url

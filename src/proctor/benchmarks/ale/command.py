@@ -31,9 +31,11 @@ from proctor.engine.start import start
 from proctor.judge.languages import keys_for
 from proctor.report import display
 from proctor.report.console import complain_of, say
+from proctor.report.output import save_json
 from proctor.report.rejudge import judge_saved
 from proctor.report.runs import Run, open_run, open_source
 from proctor.report.scorer import score_run
+from proctor.report.summary import results
 from proctor.report.units import spent
 from proctor.store.atomic import write_atomic
 from proctor.store.folder import Folder
@@ -73,10 +75,12 @@ def ale(settings: AleSettings) -> int:
     again = f"--root_path {shlex.quote(str(tree.root))}"
     statuses = start({config.name: plan}, display, during=_updating(tree, plan, record, again))
     if settings.dry_run:
+        left = {"requests": plan.estimate.requests, "cost": [plan.estimate.low, plan.estimate.high]}
+        save_json(settings, lambda: {"tasks_to_run": len(plan.todo), "estimate": left})
         return int(bool(plan.broken))
     report_end(status := statuses[config.name])
     source = open_source(plan.folder.path)
-    problems = _finish(tree, Run(plan.benchmark, plan.dataset, source, plan.dataset.ids))
+    problems = _finish(tree, Run(plan.benchmark, plan.dataset, source, plan.dataset.ids), settings)
     minutes = (time.monotonic() - began) / 60
     write_atomic(tree.root / "time_taken.txt", f"Overall time taken: {minutes:.2f} minutes")
     if unfinished := plan.unfinished(status):
@@ -150,18 +154,19 @@ def _updating(tree: Tree, plan: Plan, record: Json, again: str) -> Generator[Non
             ended.set()
 
 
-def _finish(tree: Tree, run: Run) -> list[str]:
+def _finish(tree: Tree, run: Run, settings: AleSettings) -> list[str]:
     """Add the tree up, and return what is wrong with the submissions that could not be read."""
     assert isinstance(run.benchmark, Ale)
     tree.update(run.benchmark, run.dataset, run.ids, last=True)
     scored = score_run(run)
     with tree.lock():
-        aggregate(tree.root, tree.settings(), run.benchmark.ratings, scored.spend)
+        totals = aggregate(tree.root, tree.settings(), run.benchmark.ratings, scored.spend)
     if lines := scored.totals.lines:
         say("", *lines, "")
     replies = count(scored.spend.replies, "reply", "replies")
     cost = spent(scored.spend.cost, scored.spend.unpriced, scored.spend.replies)
     say(f"Whole spend: {cost} for {replies}. Results: {tree.root}")
+    save_json(settings, lambda: results(scored) | {"root": str(tree.root), "aggregated": totals})
     return scored.problems
 
 
@@ -179,13 +184,15 @@ def _without_model(settings: AleSettings) -> int:
             for name in run.source.ids:
                 run.dataset.load(name)  # A moved dataset must not turn results into failures.
             faults = _rejudge(tree, run, settings) if settings.rejudge else []
-            return complain_of(faults + _finish(tree, run))
+            return complain_of(faults + _finish(tree, run, settings))
     if not (tree.root / "results.json").is_file():
         raise ProctorError(f"{tree.root} holds no results.json. Check --root_path.")
     if settings.rejudge:
         raise UsageError(f"{tree.root} has no submissions yet. Resume it once, then --rejudge.")
     with tree.lock():
-        say(*summary(aggregate(tree.root, tree.settings(), RatingTable({}))))
+        totals = aggregate(tree.root, tree.settings(), RatingTable({}))
+    say(*summary(totals))
+    save_json(settings, lambda: {"root": str(tree.root), "aggregated": totals})
     return 0
 
 

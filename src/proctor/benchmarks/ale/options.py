@@ -9,6 +9,7 @@ from proctor.benchmarks.options import Refining
 from proctor.config.settings import Running
 from proctor.core.files import is_safe_name
 from proctor.core.options import Count, option, switch
+from proctor.report.output import JsonOutput
 from proctor.strategies.refine import Effort
 
 _PACE = {"identity": False, "quiet": True}
@@ -105,7 +106,7 @@ def checkpoints(versions: int) -> list[int]:
     return sorted({2**power for power in range(versions.bit_length())} | {versions})
 
 
-class AleSettings(AleOptions, Running):
+class AleSettings(AleOptions, Running, JsonOutput):
     """What to run"""
 
     model_config_path: Path | None = option(

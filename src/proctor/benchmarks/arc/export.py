@@ -5,21 +5,20 @@ from pathlib import Path
 
 from proctor.benchmarks.arc.benchmark import Arc
 from proctor.benchmarks.arc.submission import answer, as_grid, key, place
-from proctor.commands.options import Validate
+from proctor.commands.options import OneRun
 from proctor.core.errors import ProctorError, UsageError, count
-from proctor.core.options import option
 from proctor.report.console import say
+from proctor.report.output import STDOUT, output_file, save
 from proctor.report.runs import open_run
 from proctor.report.scorer import score_run
-from proctor.store.atomic import write_atomic
 
 FILLER = [[0, 0], [0, 0]]
 
 
-class Export(Validate):
+class Export(OneRun):
     """What to write"""
 
-    output: Path = option(Path("submission.json"), "the file to write", "--output")
+    output: Path = output_file("the file to write", "--output", Path("submission.json"))
 
 
 def export(settings: Export) -> int:
@@ -28,7 +27,7 @@ def export(settings: Export) -> int:
         raise UsageError(
             f"Kaggle's format is for ARC, and {settings.run} ran {run.benchmark.name}."
         )
-    if settings.run.resolve() in (settings.output.resolve(), settings.output.resolve().parent):
+    if settings.output != STDOUT and settings.run.resolve() == settings.output.resolve().parent:
         raise UsageError(f"{settings.output} would spoil the run. Give another --output.")
     if problems := score_run(run, without_answers=True).problems:
         raise ProctorError(f"{problems[0]} Nothing was written; `proctor validate` lists all.")
@@ -38,9 +37,7 @@ def export(settings: Export) -> int:
         grids = [{key(n): as_grid(answer(entry.get(key(n)))) for n in (1, 2)} for entry in pairs]
         filled += sum(grid is None for pair in grids for grid in pair.values())
         made[task_id] = [{name: grid or FILLER for name, grid in pair.items()} for pair in grids]
-    settings.output.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(settings.output, json.dumps(made) + "\n")
-    say(f"Saved {count(len(made), 'task')} to {settings.output}")
+    save(settings.output, json.dumps(made) + "\n", count(len(made), "task"))
     if filled:
         say(f"{count(filled, 'attempt')} had no valid grid. Each is written as 2x2 zeros.")
     return 0

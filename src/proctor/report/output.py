@@ -1,0 +1,111 @@
+"""The files that commands write on request, where the name `-` means standard output.
+
+For `--json`, a command's options inherit from `JsonOutput`, and it calls `save_json`. Any other
+such flag is declared with `output_file`, and written with `save`.
+"""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable, Generator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from proctor.core.errors import UsageError
+from proctor.core.files import RESULTS
+from proctor.core.options import Options, flag_of, option
+from proctor.report.console import say
+from proctor.store.atomic import write_atomic
+from proctor.store.folder import Folder
+
+STDOUT = Path("-")
+
+_METAVAR = "FILE|-"
+_reserved: ContextVar[BinaryIO] = ContextVar("reserved")
+
+
+def output_file(description: str, spellings: str, default: Path | None = None, **flag: Any) -> Any:
+    """Declare an option that names a file to write."""
+    return option(default, description, spellings, metavar=_METAVAR, **flag)
+
+
+class JsonOutput(Options):
+    """Output"""
+
+    json_file: Path | None = output_file(
+        "write the figures as JSON; without a FILE, to standard output",
+        "--json",
+        const=STDOUT,
+        abbreviate=False,
+    )
+
+
+@contextlib.contextmanager
+def writing(settings: Options) -> Generator[None]:
+    """Check a command's output files before it starts. If one is `-`, print to standard error."""
+    paths = {name: value for name, value in settings if isinstance(value, Path)}
+    fields = type(settings).model_fields
+    outputs = {n: path for n, path in paths.items() if flag_of(fields[n]).metavar == _METAVAR}
+    for name, path in outputs.items():
+        if [other.resolve() for other in paths.values()].count(path.resolve()) > 1:
+            flag = flag_of(fields[name]).spellings.split()[0]
+            raise UsageError(f"{path} is named twice. Give {flag} a file of its own.")
+        _check(path)
+    with _reserving_stdout() if STDOUT in outputs.values() else contextlib.nullcontext():
+        yield
+
+
+def save(path: Path, text: str, what: str = "") -> None:
+    """Write a file atomically and say so. Bytes of a file name that are not UTF-8 are escaped."""
+    data = text.encode(errors="backslashreplace")
+    if path == STDOUT:
+        with contextlib.suppress(BrokenPipeError):  # The reader, such as `head`, has enough.
+            (stream := _reserved.get(sys.stdout.buffer)).write(data)
+            stream.flush()
+        return
+    _check(path)  # A run may have started in its folder since.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomic(path, data.decode())
+    say(f"Saved {what} to {path}" if what else f"Saved {path}")
+
+
+def save_json(settings: JsonOutput, figures: Callable[[], object]) -> None:
+    """Write what `figures` returns, if `--json` was given."""
+    if settings.json_file:
+        save(settings.json_file, json.dumps(figures(), indent=2) + "\n")
+
+
+def _check(path: Path) -> None:
+    if path == STDOUT:
+        return
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} cannot be written. Name a file of its own, or - to print it.")
+    if (
+        path.suffix == ".json"
+        and path.stem != RESULTS
+        and Folder(path.parent).manifest_file.exists()
+    ):
+        raise UsageError(f"{path} would pass for a submission. Save it outside the run.")
+
+
+@contextlib.contextmanager
+def _reserving_stdout() -> Generator[None]:
+    with contextlib.ExitStack() as stack:
+        stream = sys.stdout.buffer
+        with contextlib.suppress(OSError):  # Child processes write to the descriptor, if any.
+            ours, errors = stream.fileno(), sys.stderr.fileno()
+            sys.stdout.flush()
+            stream = os.fdopen(os.dup(ours), "wb")
+            stack.callback(_close, stream)
+            stack.callback(os.dup2, stream.fileno(), ours)
+            os.dup2(errors, ours)
+        stack.callback(_reserved.reset, _reserved.set(stream))
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield
+
+
+def _close(stream: BinaryIO) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        stream.close()
