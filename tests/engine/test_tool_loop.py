@@ -70,7 +70,7 @@ def test_the_example_runs_parallel_calls(work, wire, stream):
     figures = work.score("--task_id", "fixings")
     assert (figures["score"], figures["total_cost"]) == (1, pytest.approx(2 * PRICE))
     shown = work.proctor("show", work.out, "--full", "--task_id", "fixings").out
-    assert "Call of in_stock" in shown and "in_stock gave: 85" in shown
+    assert "Call of in_stock" in shown and "Result of in_stock 85" in " ".join(shown.split())
 
 
 def test_bad_calls_and_exceptions_go_back_to_the_model_as_text(work):

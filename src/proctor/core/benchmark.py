@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVa
 from pydantic import BaseModel
 
 from proctor.core.cases import Referee, Toolchain
-from proctor.core.errors import ProctorError, clip
-from proctor.core.exhibits import Exhibit, Passage, Section, transcripts
+from proctor.core.errors import ProctorError
+from proctor.core.exhibits import Section, attempt_sections, value_passage
 from proctor.core.files import MB, Json, fingerprint
 from proctor.core.options import Count, Options, option, switch
 from proctor.core.predictions import Predictions
@@ -335,18 +335,10 @@ class Eval(ABC):
     ) -> list[Section]:
         """Say what the page and `proctor show` draw."""
         texts = {"Problem": task.problem, "Answer": task.answer}
-        about = [Passage(k, str(text)[:100_000]) for k, text in texts.items() if text is not None]
-        sections = [Section("Task", about)]
+        about = [value_passage(label, text) for label, text in texts.items() if text is not None]
         record = Record() if saved is None else self.layout.read(saved, task)
-        for attempt in result.attempts + result.uncounted:
-            exhibits: list[Exhibit] = []
-            if attempt.name in record.results:
-                exhibits.append(Passage("Result", clip(str(record.results[attempt.name]), 2000)))
-            exhibits += transcripts(record, attempt.name)
-            if exhibits:
-                title = attempt.name.replace("/", " ").capitalize()
-                sections.append(Section(title, exhibits, attempt.outcome))
-        return sections
+        made = attempt_sections(record, result.attempts + result.uncounted)
+        return [Section("Task", about), *made]
 
     def predictions(self, path: Path | None, data: Path | None) -> Predictions:
         """Say how `proctor judge` reads results that were made elsewhere, and reports on them."""

@@ -1,23 +1,37 @@
 """How a benchmark describes a task and its attempts, for a page or a terminal to draw."""
 
+import contextlib
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from proctor.core.record import GRADING, Record
-from proctor.core.replies import Reply
-from proctor.core.results import Outcome
+from proctor.core.record import GRADING, Record, is_within
+from proctor.core.replies import Reply, ToolCall
+from proctor.core.results import MISSING, AttemptResult, Outcome
 
 Cell = str | int | float | None
+
+BALLOT = "ballot"
+"""The step in which a vote notes each answer, who gave it and whether it was chosen."""
+LONGEST = 100_000
+"""The most characters that are shown of a problem, an answer or a result."""
 
 
 @dataclass(frozen=True)
 class Passage:
     label: str
     text: str
-    kind: Literal["prose", "code", "transcript"] = "prose"
-    """A transcript is a prompt, reasoning or a reply: long, and the first thing to leave out."""
+    kind: Literal["prose", "code", "transcript", "tool"] = "prose"
+    """A transcript is a prompt, reasoning or a reply, and a tool's is its call or its result."""
+    mark: tuple[int, int] | None = None
+    """The start and end of a part to point out. It is empty where something is missing."""
+
+    @property
+    def is_talk(self) -> bool:
+        """Whether it is part of a conversation: long, and the first thing to cut short."""
+        return self.kind in ("transcript", "tool")
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,8 @@ class Curve:
 
     label: str
     values: Sequence[float | None]
+    submitted: int | None = None
+    """The step whose work was handed in."""
 
 
 @dataclass(frozen=True)
@@ -79,31 +95,108 @@ class Section:
     exhibits: Sequence[Exhibit]
     outcome: Outcome | None = None
     """None for a section about the task itself, which is the same in every run."""
+    attempt: str | None = None
+    """The name of the attempt that it shows, so that the page's filters can lead to it."""
 
 
 def transcript(prompt: str | None, reply: Reply | None, note: str = "") -> list[Exhibit]:
     """Show a call. `note` tells it from the other calls of a section."""
-    texts = {
-        "Prompt": prompt,
-        "Reasoning": reply and (reply.reasoning or reply.reasoning_summary),
-        "Reply": reply and reply.text,
-    }
     suffix = f", {note}" if note else ""
-    return [Passage(label + suffix, text, "transcript") for label, text in texts.items() if text]
+
+    def said(label: str, text: str | None) -> list[Exhibit]:
+        return [Passage(label + suffix, text, "transcript")] if text else []
+
+    exhibits = said("Prompt", prompt)
+    if reply:
+        exhibits += said("Reasoning", reply.reasoning or reply.reasoning_summary)
+        exhibits += agent_tools(reply.tool_calls or ())
+        exhibits += said("Reply", reply.text)
+    return exhibits
+
+
+def agent_tools(calls: Iterable[ToolCall]) -> Iterator[Passage]:
+    """Show what an agent ran by itself."""
+    for ran in calls:
+        yield _tool_call(ran.tool_name, json.dumps(ran.input))
+        yield _tool_result(ran.tool_name, ran.output or "", ran.is_error)
 
 
 def transcripts(record: Record, scope: str) -> list[Exhibit]:
-    """Show every call in a scope, with its role and its tool calls."""
-    exhibits: list[Exhibit] = []
-    for name, call in record.calls_in(scope).items():
-        words = name.removeprefix(scope).partition("@")[0].replace(GRADING, "grade").strip("/")
-        role = call.reply and call.reply.role
-        note = f"{words} ({role})" if role else words
-        prompt = "\n\n".join(
-            f"{turn.answers.name} gave: {turn.content}" if turn.answers else turn.content
-            for turn in call.prompt
-        )
-        exhibits += transcript(prompt, call.reply, note)
-        for request in call.reply.tool_requests if call.reply else ():
-            exhibits.append(Passage(f"Call of {request.name}", request.arguments, "transcript"))
+    """Show a scope's votes, and each of its calls with its role, tool calls and their results."""
+    exhibits: list[Exhibit] = [*_ballots(record, scope)]
+    calls, answered = record.calls_in(scope), set()
+    has_roles = any(call.reply and call.reply.role for call in calls.values())
+    for name in _in_reading_order([*calls]):
+        call = calls[name]
+        words = name.removeprefix(scope).partition("@")[0].replace(GRADING, "grade")
+        role = f"({call.reply.role or 'main'})" if call.reply and has_roles else ""
+        for turn in call.prompt:  # A benchmark may run tools by itself, and record no step.
+            if turn.answers and turn.answers.id not in answered:
+                exhibits.append(_tool_result(turn.answers.name, turn.content, turn.is_error))
+        prompt = "\n\n".join(turn.content for turn in call.prompt if not turn.answers)
+        exhibits += transcript(prompt, call.reply, f"{words.strip('/')} {role}".strip())
+        for n, request in enumerate(call.reply.tool_requests if call.reply else (), 1):
+            exhibits.append(_tool_call(request.name, request.arguments))
+            match record.steps.get(f"{name}/tool/{n}"):
+                case {"content": str(text), **more}:
+                    exhibits.append(_tool_result(request.name, text, "is_error" in more))
+                    answered.add(request.id)
     return exhibits
+
+
+def attempt_sections(record: Record, attempts: Sequence[AttemptResult]) -> Iterator[Section]:
+    """Show attempts from the record alone, for a benchmark that has no `describe` of its own."""
+    for made in attempts:
+        exhibits: list[Exhibit] = []
+        if made.name in record.results:
+            exhibits.append(value_passage("Result", record.results[made.name]))
+        if made.outcome not in MISSING and (made.reason or made.score not in (0, 1)):
+            exhibits.append(Passage("Grade", f"{made.score:g}. {made.reason or ''}".strip(" .")))
+        if exhibits := exhibits + transcripts(record, made.name):
+            title = made.name.replace("/", " ").capitalize()
+            yield Section(title, exhibits, made.outcome, made.name)
+
+
+def value_passage(label: str, value: Any) -> Passage:
+    """Show any value: a program as code, and the rest as Python prints it."""
+    match value:
+        case {"source": str(source), "language": str()}:
+            return Passage(label, source, "code")
+    return Passage(label, str(value)[:LONGEST])
+
+
+def _in_reading_order(names: list[str]) -> list[str]:
+    """Calls are recorded as they arrive. Keep each vote, and each tool loop's turns, together."""
+    loops = {name: re.sub(r"/turn/\d+$", "", name) for name in names}
+    starts = {loop: n for n, loop in enumerate(dict.fromkeys(loops.values()))}
+
+    def place(name: str) -> tuple[bool, list[int], int]:
+        votes = [*map(int, re.findall(r"/vote/(\d+)", name))]
+        return GRADING in name, votes, starts[loops[name]]
+
+    return sorted(names, key=place)
+
+
+def _ballots(record: Record, scope: str) -> Iterator[Listing]:
+    for name, rows in record.steps.items():
+        if name.endswith(f"/{BALLOT}") and is_within(name, scope):
+            with contextlib.suppress(TypeError, LookupError):  # It is a benchmark's own step.
+                yield Listing("Votes", ("answer", "votes", "cast by", ""), [*map(_ballot, rows)])
+
+
+def _ballot(row: Any) -> list[Cell]:
+    voters, chosen = row["voters"], "chosen" if row["chosen"] else ""
+    return [row["answer"] or "no answer", len(voters), ", ".join(map(str, voters)), chosen]
+
+
+def _tool_call(tool: str, arguments: str) -> Passage:
+    """Arguments with several lines, such as code, are shown without JSON's escapes."""
+    with contextlib.suppress(ValueError, AttributeError, RecursionError):
+        given = json.loads(arguments).items()
+        if any(isinstance(value, str) and "\n" in value for _, value in given):
+            arguments = "\n\n".join(f"{name}:\n{value}" for name, value in given)
+    return Passage(f"Call of {tool}", arguments, "tool")
+
+
+def _tool_result(tool: str, text: str, is_error: bool) -> Passage:
+    return Passage(f"{'Error from' if is_error else 'Result of'} {tool}", text, "tool")

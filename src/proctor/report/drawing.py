@@ -68,7 +68,12 @@ def _picture(picture: Picture, colour: bool) -> Text:
 
 def _passage(passage: Passage, full: bool) -> Text:
     label, text = passage.label, passage.text.strip("\n")
-    if passage.kind == "transcript" and not full and len(text) > SHORT_TEXT:
+    if passage.mark:
+        before, marked, after = map(printable, around_mark(passage))
+        return Text.assemble(
+            _label(label), f"\n{before}", (f">>{marked}<<", "reverse"), after.rstrip()
+        )
+    if passage.is_talk and not full and len(text) > SHORT_TEXT:
         label += f" (the end; --full shows all {len(text):,} characters)"
         text = "..." + " ".join(text[-SHORT_TEXT:].split())
     return _label(label).append(f"\n{printable(text)}")
@@ -97,6 +102,7 @@ def _curve(curve: Curve) -> Text:
         bar = "#" * round(BAR * max(value or 0, 0) / top)
         text.append(f"\n{step:>3} ").append(f"{bar:{BAR}} ", "cyan")
         text.append("failed" if value is None else number(value))
+        text.append(" (submitted)" if step == curve.submitted else "")
     return text
 
 
@@ -114,6 +120,11 @@ def _playback(playback: Playback, colour: bool, full: bool) -> Iterator[Renderab
         inks = ([palette[cell % len(palette)] for cell in row] for row in (upper, lower))
         pairs = zip_longest(*inks, fillvalue="default")
         yield Text.assemble(*(("▀", f"{top} on {bottom}") for top, bottom in pairs))
+
+
+def around_mark(passage: Passage) -> tuple[str, str, str]:
+    start, end = passage.mark or (0, 0)
+    return passage.text[:start], passage.text[start:end], passage.text[end:]
 
 
 def differing(picture: Picture) -> set[tuple[int, int]]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from proctor.core.benchmark import Bound, Context
+from proctor.core.errors import clip
+from proctor.core.exhibits import BALLOT
 from proctor.core.options import Count, option
 from proctor.core.strategy import Solve, StrategyOptions
 
@@ -21,13 +23,23 @@ def strategy(solve: Solve, options: Options) -> Solve:
     async def vote(problem: Any, ctx: Context) -> Any:
         voters = [ctx.shared().scope(f"vote/{n}") for n in range(1, options.votes + 1)]
         results = await ctx.gather(*(solve(problem, voter) for voter in voters))
-        groups: dict[str | None, list[Any]] = defaultdict(list)
-        for result in results:
-            groups[ctx.answer_key(result)].append(result)
-        unanswered = groups.pop(None, [])
-        ranked = sorted(groups.values(), key=len, reverse=True) or [unanswered]
+        groups: dict[str | None, list[int]] = defaultdict(list)
+        for n, result in enumerate(results, 1):
+            groups[ctx.answer_key(result)].append(n)
+        keys = sorted(groups, key=lambda key: (key is None, -len(groups[key])))
+        ranked = [groups[key] for key in keys if key is not None] or [groups[None]]
+        chosen = ranked[min(ctx.rank, len(ranked) - 1)]
+        ballot = [
+            {
+                "answer": key and clip(key, 200),
+                "voters": groups[key],
+                "chosen": groups[key] is chosen,
+            }
+            for key in keys
+        ]
         ctx.parse("votes", lambda: [len(group) for group in ranked])
-        return ranked[min(ctx.rank, len(ranked) - 1)][0]
+        ctx.parse(BALLOT, lambda: ballot)
+        return results[chosen[0] - 1]
 
     return vote
 

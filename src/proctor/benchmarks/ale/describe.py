@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from proctor.benchmarks.ale import marks
+from proctor.benchmarks.ale.figures import Final
 from proctor.benchmarks.ale.layout import AleSubmission
 from proctor.benchmarks.ale.problem import Problem
 from proctor.benchmarks.ale.suite import elapsed
@@ -14,34 +15,62 @@ from proctor.strategies.refine import Candidate, Search
 
 
 def describe(problem: Problem, submission: AleSubmission, made: AttemptResult) -> list[Section]:
-    search = submission.search
+    """Steps count from 0, the chosen sample, as they do in the files of the result tree."""
+    search, finals = submission.search, made.detail or {}
+    steps = {method: _step_of(final, search) for method, final in finals.items()}
+    submitted = next(reversed(steps.values()), None)
     sections = [Section(problem.title, [Passage("Statement", problem.statement)])]
     if search.versions:
-        sections.append(_overview(problem, search, made))
+        better = "higher" if problem.maximise else "lower"
+        totals = [marks.clean_total(version.judgement) for version in search.versions]
+        curve = Curve(f"Public score by step ({better} is better)", totals, submitted)
+        exhibits = [curve, *_private(finals, steps)]
+        sections.append(Section("Result", exhibits, made.outcome, made.name))
     opening = submission.opening[-1].content if submission.opening else None
-    for index, sample in search.samples.items():
-        chosen = " (chosen)" if index == search.chosen else ""
-        sections.append(_candidate(f"Sample {index}{chosen}", sample, opening))
-    for step, version in enumerate(search.refinements, 1):
-        sections.append(_candidate(f"Refinement {step}", version, version.feedback))
-    return sections
+    for step, version in enumerate(search.versions):
+        title = f"Step {step}" + ("" if step else f", which is sample {search.chosen}")
+        title += " (submitted)" if step == submitted else ""
+        sections.append(_candidate(title, version, version.feedback if step else opening))
+    others = {index: sample for index, sample in search.samples.items() if index != search.chosen}
+    return sections + [_candidate(f"Sample {n}", sample, opening) for n, sample in others.items()]
 
 
-def _overview(problem: Problem, search: Search, made: AttemptResult) -> Section:
-    finals, better = made.detail or {}, "higher" if problem.maximise else "lower"
-    last = next(reversed(finals.values()), None)
-    totals = [marks.clean_total(version.judgement) for version in search.versions]
-    label = f"Public score by refinement step, from the chosen sample ({better} is better)"
-    exhibits: list[Exhibit] = [Curve(label, totals)]
-    if last:
-        columns = ("method", "absolute", "relative", f"rank of {last.field_size:,}", "performance")
-        rows = [
-            (name, final.absolute, final.relative, final.placing.rank, final.placing.performance)
-            for name, final in finals.items()
-        ]
-        cases = _cases(f"Private cases of {rows[-1][0]}", last.cases)
-        exhibits += [Listing("Private results", columns, rows), cases]
-    return Section("Result", exhibits, made.outcome)
+def _step_of(final: Final, search: Search) -> int | None:
+    programs = [version.program for version in search.versions]
+    return programs.index(final.program) if final.program and final.program in programs else None
+
+
+def _private(finals: dict[str, Final], steps: dict[str, int | None]) -> list[Exhibit]:
+    if not finals:
+        return []
+    method, last = [*finals.items()][-1]
+    columns = ("method", "best of steps", "step submitted", "absolute", "relative")
+    rows = [
+        (
+            name,
+            _choice(name),
+            steps[name],
+            f.absolute,
+            f.relative,
+            f.placing.rank,
+            f.placing.performance,
+        )
+        for name, f in finals.items()
+    ]
+    exhibits: list[Exhibit] = [
+        Listing("Private results", (*columns, f"rank of {last.field_size:,}", "performance"), rows),
+        _cases(f"Private cases of {method}", last.cases),
+    ]
+    if last.program:
+        label = f"Submitted program, from step {steps[method]}"
+        exhibits.append(Passage(label, last.program.source, "code"))
+    return exhibits
+
+
+def _choice(method: str) -> str:
+    """`self_refine_4` has four versions to choose from, which are steps 0 to 3."""
+    versions = method.rpartition("_")[2]
+    return f"0 to {int(versions) - 1}" if versions.isdecimal() and versions != "1" else "0"
 
 
 def _candidate(title: str, candidate: Candidate, prompt: str | None) -> Section:

@@ -1,11 +1,15 @@
 """An APPS problem and its samples, for the report."""
 
+from proctor.benchmarks.apps import difference
+from proctor.benchmarks.apps.compare import same_tokens
 from proctor.benchmarks.apps.dataset import AppsTask
 from proctor.benchmarks.apps.layout import AppsSubmission
+from proctor.benchmarks.apps.suite import KEPT
 from proctor.benchmarks.calls import shown
 from proctor.benchmarks.exhibits import case_table, conversation
-from proctor.core.cases import Judgement
+from proctor.core.cases import CaseResult, Judgement, Verdict
 from proctor.core.exhibits import Exhibit, Passage, Section
+from proctor.core.files import Json
 from proctor.core.results import Outcome, TaskResult
 from proctor.judge.stage import clipped
 
@@ -20,9 +24,9 @@ def describe(task: AppsTask, submission: AppsSubmission, result: TaskResult) -> 
         program, outcome = made.result, made.outcome
         exhibits: list[Exhibit] = [Passage("Program", program["source"], "code")] if program else []
         if sample.judgement and outcome in (Outcome.SOLVED, Outcome.WRONG):
-            exhibits += [case_table("Tests", sample.judgement), *_failure(task, sample.judgement)]
+            exhibits += [*_failure(task, sample.judgement), case_table("Tests", sample.judgement)]
         exhibits += conversation(sample.prompt or submission.prompt, sample.search)
-        sections.append(Section(f"Sample {n}", exhibits, outcome))
+        sections.append(Section(f"Sample {n}", exhibits, outcome, made.name))
     return sections
 
 
@@ -39,8 +43,27 @@ def _failure(task: AppsTask, judgement: Judgement) -> list[Exhibit]:
         )
     error = f"{case.message}\n{case.error}".strip()
     texts = {"input": given, "expected": wanted, "output": case.output, "failure": error}
-    return [
-        Passage(f"Test {index + 1}: {label}", clipped(text, 600), "code")
-        for label, text in texts.items()
+    passages = {
+        name: Passage(f"Test {index + 1}: {name}", clipped(text, 600), "code")
+        for name, text in texts.items()
         if text
-    ]
+    }
+    if found := _difference(case, wanted, is_text="input" not in case.facts and not tests.function):
+        for name in ("expected", "output"):
+            before, marked, after = found[name]
+            label = f"Test {index + 1}: {name}, first differing at {found['where']}"
+            mark = len(before), len(before) + len(marked)
+            passages[name] = Passage(label, before + marked + after, "code", mark)
+    return [passages[name] for name in texts if name in passages]
+
+
+def _difference(case: CaseResult, wanted: str, *, is_text: bool) -> Json | None:
+    """The judge notes the difference if it keeps too little of the output to find it later."""
+    if "difference" in case.facts or case.verdict is not Verdict.WRONG_ANSWER or not is_text:
+        return case.facts.get("difference")
+    if len(case.output) <= KEPT:
+        return difference.in_text(case.output, wanted)
+    # An older verdict has only the two ends, so a difference counts only before the cut.
+    words = case.output[: KEPT // 2].split()[:-1]
+    is_seen = not same_tokens(" ".join(words), " ".join(wanted.split()[: len(words)]), real=True)
+    return difference.in_text(case.output, wanted) if is_seen else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from proctor.benchmarks.apps import compare
+from proctor.benchmarks.apps import compare, difference
 from proctor.benchmarks.apps.tests import Tests
 from proctor.benchmarks.calls import allowance, call, shown, was_method
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Judgement, Program, Stage, Verdict
@@ -75,9 +75,12 @@ class AppsSuite:
         elif not self._is_right(given, expected, got, stage):
             output = clipped(shown(got) if function else got, KEPT)
             update |= {"verdict": Verdict.WRONG_ANSWER, "output": output}
+            if function or len(got) > KEPT:
+                find = difference.in_values if function else difference.in_text
+                update["facts"] = {"difference": found} if (found := find(got, expected)) else {}
         result = result.model_copy(update=update)
         if lenient is not None and lenient is not _code(result):
-            return result.model_copy(update={"facts": {"legacy": lenient}})
+            return result.model_copy(update={"facts": result.facts | {"legacy": lenient}})
         return result
 
     def _is_wrapped(self, result: CaseResult) -> bool:

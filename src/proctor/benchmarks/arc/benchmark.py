@@ -23,7 +23,7 @@ from proctor.core.benchmark import (
     Eval,
     NoAnswers,
 )
-from proctor.core.exhibits import Section, transcripts
+from proctor.core.exhibits import Section
 from proctor.core.files import Json, digest
 from proctor.core.record import Record, Submission
 from proctor.core.results import Grade, Outcome, TaskResult
@@ -125,11 +125,8 @@ class Arc(Eval):
         return result
 
     def describe(self, task: ArcTask, saved: Submission, result: TaskResult) -> list[Section]:
-        sections = describe(task, saved, result)
-        if self.chosen_strategy and saved:
-            record = self.layout.read(saved, task)
-            sections.append(Section("Every call", transcripts(record, "pair")))
-        return sections
+        record = self.layout.read(saved, task) if saved and self.chosen_strategy else None
+        return describe(task, saved, result, record)
 
     @property
     def _tries(self) -> int:

@@ -1,25 +1,34 @@
 """An ARC task and its attempts, as exhibits."""
 
+import contextlib
 import json
 from typing import Any
+
+from pydantic import ValidationError
 
 from proctor.benchmarks.arc.dataset import ArcTask, Grid
 from proctor.benchmarks.arc.layout import attempt_name
 from proctor.benchmarks.arc.submission import answer, as_grid, attempts, metadata, place, said
 from proctor.core.benchmark import Submission
 from proctor.core.errors import clip
-from proctor.core.exhibits import Exhibit, Passage, Picture, Section
+from proctor.core.exhibits import Exhibit, Passage, Picture, Section, agent_tools, transcripts
+from proctor.core.record import Record
+from proctor.core.replies import ToolCall
 from proctor.core.results import MISSING, Outcome, TaskResult
 
 _NO_ANSWER = {
     "unparsed": "The reply holds no grid.",
     "truncated": "The reply was cut off.",
     "refused": "The model refused.",
+    "out_of_turns": "The model was still calling tools at its last turn.",
     "no reply": "There was no reply.",
 }
 
 
-def describe(task: ArcTask, saved: Submission, result: TaskResult) -> list[Section]:
+def describe(
+    task: ArcTask, saved: Submission, result: TaskResult, record: Record | None
+) -> list[Section]:
+    """Give the `record` of a run with a strategy, whose attempts each have many calls."""
     examples = [
         Section(f"Example {n}", [Picture("Input", given), Picture("Output", wanted)])
         for n, (given, wanted) in enumerate(task.problem.train, 1)
@@ -29,10 +38,12 @@ def describe(task: ArcTask, saved: Submission, result: TaskResult) -> list[Secti
         Section(f"Test {n}", [Picture("Input", given), *_expected(wanted)])
         for n, (given, wanted) in enumerate(pairs, 1)
     ]
-    return examples + tests + _attempts(task, saved, result)
+    return examples + tests + _attempts(task, saved, result, record)
 
 
-def _attempts(task: ArcTask, saved: Submission, result: TaskResult) -> list[Section]:
+def _attempts(
+    task: ArcTask, saved: Submission, result: TaskResult, record: Record | None
+) -> list[Section]:
     graded = {made.name: made for made in result.attempts + result.uncounted}
     sections = []
     for pair, entry in enumerate(place(saved, len(task.answer))[0]):
@@ -41,11 +52,13 @@ def _attempts(task: ArcTask, saved: Submission, result: TaskResult) -> list[Sect
                 continue
             note = " (not counted)" if made in result.uncounted else ""
             failure = "no reply" if made.outcome in MISSING else made.reason
-            exhibits = _answer(attempt, task.answer[pair], failure) + _transcript(attempt)
+            exhibits = _answer(attempt, task.answer[pair], failure)
+            exhibits += transcripts(record, made.name) if record else _transcript(attempt)
             # Without the expected grid, an answer cannot be called wrong.
             is_unknown = made.outcome is Outcome.WRONG and not task.answer[pair]
             outcome = None if is_unknown else made.outcome
-            sections.append(Section(f"Test {pair + 1}, attempt {number}{note}", exhibits, outcome))
+            title = f"Test {pair + 1}, attempt {number}{note}"
+            sections.append(Section(title, exhibits, outcome, made.name))
     return sections
 
 
@@ -74,8 +87,11 @@ def _transcript(attempt: Any) -> list[Exhibit]:
         "Reasoning": details.get("reasoning_content") or details.get("reasoning_summary"),
         "Reply": said(details, "assistant"),
     }
-    return [
+    exhibits: list[Exhibit] = [
         Passage(label, text, "transcript")
         for label, text in texts.items()
         if text and isinstance(text, str)
     ]
+    with contextlib.suppress(ValidationError, TypeError):  # Another tool may have its own shape.
+        exhibits[-1:-1] = agent_tools(map(ToolCall.model_validate, details.get("tool_calls") or ()))
+    return exhibits

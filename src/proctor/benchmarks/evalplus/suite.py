@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proctor.benchmarks.apps.difference import in_values
 from proctor.benchmarks.calls import shown
 from proctor.benchmarks.evalplus import compare, driver
 from proctor.benchmarks.evalplus.dataset import PlainRow, PlusRow, Row, Tests, inputs_of
@@ -107,6 +108,8 @@ class FunctionSuite:
             "input": clipped(shown(inputs[at]), 600),
             "expected": clipped(shown(driver.decode(expected[at])), 600),
         }
+        if wrong is not None:
+            facts["difference"] = in_values(*map(driver.decode, (values[at], expected[at])))
         return ran.model_copy(update={"facts": facts, "output": clipped(ran.output, 600)})
 
 
