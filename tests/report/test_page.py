@@ -34,7 +34,9 @@ def test_the_page_ranks_plots_filters_and_works_by_keyboard(work, page):
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(address := publish(work))
     assert page.locator(".score").all_inner_texts() == ["75.0%", "50.0%", "25.0%", "≥ 12.5%"]
-    high, middle, low = (float(c.get_attribute("cx")) for c in page.locator(".best circle").all())
+    high, middle, low = (
+        float(c.get_attribute("cx")) for c in page.locator(".best circle:visible").all()
+    )
     assert abs((high - middle) - (middle - low)) < 0.5 < high - middle
     assert "unknown: unpriced" in page.inner_text(".caption")
 

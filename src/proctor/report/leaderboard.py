@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 from rich.console import Group
 from rich.table import Table
@@ -16,6 +17,7 @@ from rich.text import Text
 
 from proctor.core.errors import count, printable, some
 from proctor.core.options import flag_of
+from proctor.core.replies import Ending
 from proctor.core.results import Outcome
 from proctor.report.scorer import RunScore
 from proctor.report.summary import notes
@@ -174,7 +176,7 @@ def withhold_reasons(found: Iterable[Board]) -> None:
     """Remove the attempts' error messages, which may quote a task."""
     for task in (task for board in found for entry in board.entries for task in entry.run.tasks):
         for attempt in task.attempts + task.uncounted:
-            attempt.reason = None
+            attempt.reason = attempt.reason if attempt.reason in get_args(Ending) else None
 
 
 def _is_tied(one: LeaderboardRow, other: LeaderboardRow) -> bool:

@@ -4,26 +4,52 @@ import base64
 import gzip
 import hashlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import get_args
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from proctor import __version__
 from proctor.core.files import Json
-from proctor.core.results import TaskResult
+from proctor.core.replies import Ending
+from proctor.core.results import AttemptResult, Outcome, TaskResult
 from proctor.report.leaderboard import Board, cells
 from proctor.report.page import plot
+from proctor.report.page.comparisons import stored_comparisons
 from proctor.report.page.details import Detail
 from proctor.report.tables import OUTCOME_STYLES
 from proctor.report.units import duration, figure, total_cost, words
 
 ASSETS = Path(__file__).with_name("assets")
 STYLES = ("page.css", "tasks.css")
-SCRIPTS = ("dom.js", "playback.js", "exhibits.js", "grid.js", "task.js", "app.js")
+SCRIPTS = (
+    "dom.js",
+    "address.js",
+    "playback.js",
+    "exhibits.js",
+    "grid.js",
+    "compare.js",
+    "task.js",
+    "app.js",
+)
 
 TEXT_ROOM = 24_000_000
 """Characters of prompts, replies and programs that one file holds, shared evenly among tasks."""
+
+
+KINDS = (
+    "wrong",
+    "unparsed",
+    "truncated",
+    "refused",
+    "out_of_turns",
+    "errored",
+    "not_run",
+    "solved",
+)
+"""What can become of an attempt: its outcome, or for one with no answer, the cause."""
 
 
 def static_page(boards: Sequence[Board], *, details: bool = True) -> str:
@@ -37,18 +63,19 @@ def static_page(boards: Sequence[Board], *, details: bool = True) -> str:
         packed = gzip.compress(detail.as_json().encode(), 6, mtime=0)
         packs.append(base64.b64encode(packed).decode())
     mode = "whole" if details else "private"
-    return _render(boards, mode, packs=packs, shortened=shortened, problems=())
+    pairs = [*map(stored_comparisons, boards)]
+    return _render(boards, mode, packs=packs, pairs=pairs, shortened=shortened, problems=())
 
 
 def live_page(boards: Sequence[Board], problems: Sequence[str]) -> str:
-    return _render(boards, "live", packs=(), shortened=0, problems=problems)
+    return _render(boards, "live", packs=(), pairs=(), shortened=0, problems=problems)
 
 
 def _render(boards: Sequence[Board], mode: str, **more: object) -> str:
     style, script = _joined(STYLES), _joined(SCRIPTS)
     policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
     policy += f"script-src {_hash(script)}" + ("; connect-src 'self'" if mode == "live" else "")
-    data = {"mode": mode, "boards": [*map(_grid, boards)]}
+    data = {"mode": mode, "kinds": KINDS, "boards": [*map(_grid, boards)]}
     return _template().render(
         boards=boards, mode=mode, data=data, style=style, script=script, policy=policy, **more
     )
@@ -72,7 +99,13 @@ def _cell(task: TaskResult, unit: str | None) -> list[object]:
     facts += [f"cost {total_cost(spend)}"] if spend.replies else []
     facts += [f"{spend.total_tokens:,} tokens"] if spend.total_tokens else []
     facts += [duration(spend.duration)] if spend.duration else []
-    return [task.outcome, round(task.score, 4), " · ".join(facts)]
+    kinds = "".join(str(KINDS.index(_kind(attempt))) for attempt in task.attempts)
+    return [task.outcome, round(task.score, 6), " · ".join(facts), kinds]
+
+
+def _kind(attempt: AttemptResult) -> str:
+    has_cause = attempt.outcome is Outcome.UNPARSED and attempt.reason in get_args(Ending)[1:]
+    return str(attempt.reason if has_cause else attempt.outcome)
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -92,6 +125,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters["words"] = words
-    jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells, frame=plot)
+    jinja.filters.update(words=words, query=partial(urlencode, errors="replace"))
+    jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells, plot=plot)
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return jinja.get_template("page.html")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from proctor.core.errors import ProctorError, count
 from proctor.core.exhibits import Cell, Curve, Exhibit, Listing, Passage, Picture, Playback, Section
 from proctor.core.files import Json
-from proctor.core.results import Outcome
-from proctor.report.drawing import caption, differing
+from proctor.core.results import AttemptResult, Outcome
+from proctor.report.drawing import around_mark, caption, differing
 from proctor.report.leaderboard import LeaderboardRow
 from proctor.report.page.frames import packed_frames
 from proctor.report.scorer import check_task
@@ -34,8 +34,8 @@ class Detail:
         """Cut the longest texts until all take about `room` characters; transcripts go first."""
         passages = [exhibit for exhibit in self._exhibits if "text" in exhibit]
         passages += [reply for exhibit in self._exhibits for reply in exhibit.get("replies", ())]
-        for is_transcript in (False, True):
-            group = [p for p in passages if (p["kind"] == "transcript") == is_transcript]
+        for is_talk in (False, True):
+            group = [p for p in passages if (p["kind"] in ("transcript", "tool")) == is_talk]
             limit = _fair_share([len(passage["text"]) for passage in group], room)
             for passage in group:
                 room -= min(len(passage["text"]), limit)
@@ -59,12 +59,20 @@ class Detail:
             check_task(task, run.manifest)
             sections = run.benchmark.describe(task, run.source.get(result.id), result)
         except ProctorError:  # The message has local paths, so it goes to the terminal alone.
-            return {"errors": ["A file could not be read. `proctor score` says why."], "made": []}
+            return {
+                "errors": [("A file could not be read. `proctor score` says why.", 1)],
+                "made": [],
+            }
         self._task = self._task or [self._section(s) for s in sections if not s.outcome]
-        failed = (a for a in result.attempts if a.outcome is Outcome.ERRORED and a.reason)
+        made = [section for section in sections if section.outcome]
+        numbers = _attempt_numbers(made, result.attempts)
         return {
-            "errors": [f"{attempt.name}: {attempt.reason}" for attempt in failed],
-            "made": [self._section(section) for section in sections if section.outcome],
+            "errors": [
+                (f"{attempt.name}: {attempt.reason}", n)
+                for n, attempt in enumerate(result.attempts, 1)
+                if attempt.outcome is Outcome.ERRORED and attempt.reason
+            ],
+            "made": [self._section(s) | {"attempt": n} for s, n in zip(made, numbers, strict=True)],
         }
 
     def _section(self, section: Section) -> Json:
@@ -81,8 +89,19 @@ class Detail:
         return self._places[key]
 
 
+def _attempt_numbers(made: list[Section], attempts: list[AttemptResult]) -> list[int | None]:
+    """Number the sections by their attempts. If none is named, pair them by outcome, in order."""
+    numbers = {attempt.name: n for n, attempt in enumerate(attempts, 1)}
+    if any(section.attempt for section in made):
+        return [numbers.get(section.attempt or "") for section in made]
+    left = {o: iter([n for n, a in enumerate(attempts, 1) if a.outcome is o]) for o in Outcome}
+    return [next(left[section.outcome], None) for section in made if section.outcome]
+
+
 def _content(exhibit: Exhibit) -> Json:
     match exhibit:
+        case Passage(mark=(_, _)):
+            return {"kind": "marked", "parts": around_mark(exhibit)}
         case Passage():
             return {"kind": exhibit.kind, "text": exhibit.text, "length": len(exhibit.text)}
         case Picture():
@@ -95,7 +114,8 @@ def _content(exhibit: Exhibit) -> Json:
             return {"kind": "listing", **table}
         case Curve():
             values = [v if v is not None and math.isfinite(v) else None for v in exhibit.values]
-            return {"kind": "curve", "values": values, "texts": [*map(number, values)]}
+            points = {"values": values, "texts": [*map(number, values)]}
+            return {"kind": "curve", "submitted": exhibit.submitted, **points}
         case Playback():
             return {"kind": "playback", **packed_frames(exhibit)}
 

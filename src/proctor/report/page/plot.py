@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from proctor.core.errors import clip
 from proctor.report.leaderboard import Board, LeaderboardRow
 
-WIDTH, HEIGHT = 1120, 400
-LEFT, RIGHT, TOP, BOTTOM = 56, 1104, 16, 352
-FREE = LEFT + 44
-"""A log axis has no zero, so what costs nothing has a column of its own."""
+WIDE, NARROW, HEIGHT = 1120, 350, 400
+LEFT, TOP, BOTTOM = 50, 16, 352
 LETTER, LINE = 6.9, 14
+LONGEST_NAME = 50
 
 
 class Box(NamedTuple):
@@ -49,7 +47,13 @@ class Point:
 
 
 class Plot:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, width: int) -> None:
+        """Where names have no room, the points bear the runs' places on the leaderboard."""
+        self.width, self.right = width, width - 20
+        self.free = LEFT + width // 25
+        """A log axis has no zero, so what costs nothing has a column of its own."""
+        names = map(board.full_name, board.entries)
+        self.is_numbered = width == NARROW or max(map(len, names)) > LONGEST_NAME
         priced = [(e, cost) for e in board.entries if (cost := e.cost_per_task) is not None]
         self.unpriced = [board.full_name(e) for e in board.entries if e.cost_per_task is None]
         self.has_free = any(cost <= 0 for _, cost in priced)
@@ -59,30 +63,33 @@ class Plot:
         self.x_ticks = [
             (self._x(10.0**n), f"${10.0**n:,.{max(-n, 2) if n < 0 else 0}f}") for n in self._decades
         ]
+        if width == NARROW:
+            self.x_ticks = self.x_ticks[:: -math.ceil(len(self.x_ticks) / 4)]
         self.x_minor = [self._x(k * 10.0**n) for n in self._decades[:-1] for k in range(2, 10)]
         self.y_ticks = [(self._y(y), f"{y:,g}" if board.unit else f"{y:.0%}") for y in self._steps]
         self.points = [self._point(board, entry, cost) for entry, cost in priced]
-        _spread_labels(self.points)
+        _spread_labels(self.points, width)
 
     @property
     def frontier(self) -> str:
         """An SVG path of steps: the best score to be had for each cost."""
         best = sorted((point.x, point.y) for point in self.points if point.on_frontier)
         steps = "".join(f"H{x}V{y}" for _, (x, y) in pairwise(best))
-        return f"M{best[0][0]},{best[0][1]}{steps}H{RIGHT}" if best else ""
+        return f"M{best[0][0]},{best[0][1]}{steps}H{self.right}" if best else ""
 
     def _point(self, board: Board, entry: LeaderboardRow, cost: float) -> Point:
-        name, x, y = clip(board.full_name(entry), 60), self._x(cost), self._y(entry.run.mean)
+        name = str(board.entries.index(entry) + 1) if self.is_numbered else board.full_name(entry)
+        x, y = self._x(cost), self._y(entry.run.mean)
         whisker = tuple(map(self._y, _whisker(entry)))
         label = Box(x + 10, y - LINE / 2, len(name) * LETTER, LINE)
         return Point(entry, name, x, y, whisker, entry in board.frontier, label)
 
     def _x(self, cost: float) -> float:
         if cost <= 0:
-            return FREE
-        start = 2 * FREE - LEFT + 24 if self.has_free else LEFT
+            return self.free
+        start = 2 * self.free - LEFT + 28 if self.has_free else LEFT
         share = (math.log10(cost) - self._decades[0]) / (len(self._decades) - 1)
-        return round(start + share * (RIGHT - start), 1)
+        return round(start + share * (self.right - start), 1)
 
     def _y(self, score: float) -> float:
         share = (score - self._steps[0]) / (self._steps[-1] - self._steps[0])
@@ -101,7 +108,7 @@ def _steps(scores: list[float], unit: str | None) -> list[float]:
     return [n * step for n in range(math.floor(low / step), math.ceil(high / step - 1e-9) + 1)]
 
 
-def _spread_labels(points: list[Point]) -> None:
+def _spread_labels(points: list[Point], width: int) -> None:
     """Each label takes the nearest free place beside its point, the frontier's first."""
     taken = [Box(point.x - 6, point.y - 6, 12, 12) for point in points]
     for point in sorted(points, key=lambda point: not point.on_frontier):
@@ -110,7 +117,7 @@ def _spread_labels(points: list[Point]) -> None:
         places = [beside._replace(x=x, y=beside.y + rise) for rise, x in product(rises, sides)]
         above = beside._replace(x=point.x - beside.width / 2, y=beside.y - LINE)
         places += [above, above._replace(y=beside.y + LINE)]
-        places = [b for b in places if LEFT < b.x < WIDTH - b.width and b.y + LINE < BOTTOM + 4]
+        places = [b for b in places if LEFT < b.x < width - b.width and b.y + LINE < BOTTOM + 4]
         free = [box for box in places if not any(map(box.overlaps, taken))]
         point.label, point.crowded = next(iter(free or places), beside), not free
         taken += free[:1]

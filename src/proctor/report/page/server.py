@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
@@ -9,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, printable
 from proctor.report.leaderboard import Found
 from proctor.report.page.build import live_page
+from proctor.report.page.comparisons import comparison
 from proctor.report.page.details import Detail
 
 ADDRESS = "127.0.0.1"
@@ -53,11 +55,24 @@ class Viewer(ThreadingHTTPServer):
                     return Detail(board.ids.index(task_id), [entry]).as_json().encode()
         return None
 
+    def comparison(self, a: str | None, b: str | None) -> bytes | None:
+        for board in self._found.boards:
+            entries = {entry.label: entry for entry in board.entries}
+            if a in entries and b in entries:
+                return json.dumps(comparison(entries[a], entries[b])).encode()
+        return None
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: Viewer
 
     def do_GET(self) -> None:
+        try:
+            self._answer()
+        except (ProctorError, OSError) as error:
+            self._send(HTTPStatus.INTERNAL_SERVER_ERROR, printable(str(error)).encode())
+
+    def _answer(self) -> None:
         route, _, query = self.path.partition("?")
         asked = dict(parse_qsl(query))
         # Another site can point its own name at this address, but cannot change the header.
@@ -65,7 +80,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead.".encode())
         elif route == "/":
             self._send(HTTPStatus.OK, self.server.page(), "text/html")
-        elif route == "/task" and (body := self.server.detail(asked.get("run"), asked.get("id"))):
+        elif (
+            route == "/task" and (body := self.server.detail(asked.get("run"), asked.get("id")))
+        ) or (route == "/compare" and (body := self.server.comparison(*map(asked.get, "ab")))):
             self._send(HTTPStatus.OK, body, "application/json")
         else:
             self._send(HTTPStatus.NOT_FOUND, b"There is no such thing inside this folder of runs.")

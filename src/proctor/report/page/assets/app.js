@@ -1,46 +1,55 @@
-// The address says what is shown: #board=...&task=...&run=...
+// Shows what the address asks for, and in the live view follows the runs.
 
 const POLL_MS = 1500;
-const readData = (page) => JSON.parse(page.querySelector("#data").textContent);
-let data = readData(document);
 
 function route() {
-  const asked = new URLSearchParams(location.hash.slice(1));
-  const id = asked.get("task");
-  const board =
-    data.boards.find(({ title }) => title === asked.get("board")) ??
-    data.boards.find(({ ids }) => ids.includes(id)) ??
-    data.boards[0];
-  if (!board) return;
-  const index = data.boards.indexOf(board);
-  document.querySelectorAll(".board").forEach((node, n) => (node.hidden = n !== index));
-  document.querySelectorAll(".top nav a").forEach((node, n) => node.setAttribute("aria-current", n === index));
-  if (board !== grid.board) showGrid(board);
-  const run = board.runs.find(({ label }) => label === asked.get("run")) ?? board.runs[0];
-  if (board.ids.includes(id)) showTask(data, board, id, run);
+  view = readAddress();
+  if (view && data.mode === "live" && !(view.asked.board && (view.asked.run || !view.task))) {
+    // New results may change which leaderboard and run come first.
+    history.replaceState(null, "", link(view.task ? { run: view.asked.run || view.run.label } : {}));
+    view = readAddress();
+  }
+  const title = view?.board.title;
+  for (const node of document.querySelectorAll(".board")) node.hidden = node.dataset.key !== title;
+  for (const node of document.querySelectorAll(".top nav a")) node.ariaCurrent = node.dataset.key === title;
+  patch($("#missing"), view?.missing.map((text) => alertOf(text)));
+  if (!view) return ($("#tasks").hidden = $("#compare").hidden = true), dialog.close();
+  showComparison();
+  showGrid();
+  $("#tasks").hidden = false;
+  if (view.task) showTask();
   else hideTask();
-  document.title = `${shown?.id ?? board.title} · Proctor`;
+  document.title = `${view.task ?? title} · Proctor`;
 }
 
-/** Fetch the page again, and swap in the parts that have changed. */
-async function follow(tag = "") {
-  const response = await fetch(".", { headers: { "If-None-Match": tag } }).catch(() => null);
-  $("#pulse").textContent = response ? "Live" : "Disconnected";
-  $("#pulse").classList.toggle("lost", !response);
-  const text = response?.ok && (await response.text().catch(() => null));
-  if (text) {
-    tag = response.headers.get("ETag");
-    const page = new DOMParser().parseFromString(text, "text/html");
-    const titles = ({ boards }) => JSON.stringify(boards.map(({ title }) => title));
-    if (titles(readData(page)) !== titles(data)) return location.reload();
-    if (page.querySelector("#data").textContent !== $("#data").textContent) data = readData(page);
-    for (const part of page.querySelectorAll("[data-live]")) {
-      const old = document.getElementById(part.id);
-      if (!old.isEqualNode(part)) old.replaceWith(part);
-    }
-    route();
-  }
+/** Take in a newer copy of the page, and change only what differs. */
+function update(text) {
+  const page = new DOMParser().parseFromString(text, "text/html");
+  const labels = new Set(view?.board.runs.map(({ label }) => label));
+  data = readData(page);
+  // A leaderboard's title may change when another of the same name appears.
+  const same = data.boards.filter(({ runs }) => runs.some(({ label }) => labels.has(label)));
+  const { title } = same.find((board) => board.title === view.board.title) ?? same[0] ?? {};
+  if (title && title !== view.board.title) history.replaceState(null, "", link({ board: title }));
+  for (const node of page.querySelectorAll(".board")) node.hidden = node.dataset.key !== title;
+  for (const part of page.querySelectorAll("[data-live]")) patch(document.getElementById(part.id), [...part.childNodes]);
+  route();
+}
+
+async function follow(known = "") {
+  const { text, tag = known, message } = await request(".", { "If-None-Match": known }).catch((error) => error);
+  const alert = () => message && alertOf(`${message} What is shown may be out of date. Trying again.`, "errored");
   setTimeout(follow, POLL_MS, tag);
+  patch($("#pulse"), message ? "Disconnected" : "Live");
+  $("#pulse").classList.toggle("lost", Boolean(message));
+  for (const place of document.querySelectorAll(".connection")) patch(place, alert());
+  if (text) update(text);
+}
+
+/** A link may lead to something that is out of sight. */
+function reveal() {
+  if (view?.missing.length) $("#missing").scrollIntoView({ block: "nearest" });
+  else if (FILTERS.some((key) => view?.asked[key])) $(view.pair ? "#compare" : "#tasks").scrollIntoView();
 }
 
 $("#theme").addEventListener("click", () => {
@@ -48,6 +57,19 @@ $("#theme").addEventListener("click", () => {
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
 });
-addEventListener("hashchange", route);
+document.addEventListener("click", (event) => {
+  const anchor = event.target.closest("a[href^='#']");
+  if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(anchor.hash);
+  if (!anchor.closest(".board")) return;
+  reveal();
+  filters.show.focus({ preventScroll: true });
+});
+addEventListener("hashchange", () => {
+  route();
+  if (view?.missing.length) reveal();
+});
 route();
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate") reveal();
 if (data.mode === "live") follow();

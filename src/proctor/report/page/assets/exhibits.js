@@ -4,25 +4,26 @@ const COLOURS = [
   "#000000", "#1e93ff", "#f93c31", "#4fcc30", "#ffdc00",
   "#999999", "#e53aa3", "#ff851b", "#87d8f1", "#921231",
 ];
+const SHORT = 400; // A tool's call or result is open from the start if it has no more characters.
 const VERDICT = /^(?:accepted|wrong answer|\w+ error|\w+ limit)(?: \(.*)?$/;
 
-const caption = (tag, label, more) => html(tag, {}, html("b", {}, label), more);
+const caption = (tag, label, more) => html(tag, {}, html("b", {}, label), " ", more);
 
 function drawSections(sections, exhibits, pixels) {
-  const cards = sections.map(({ title, outcome, exhibits: places }) => {
+  return sections.map(({ title, outcome, cause, isSought, exhibits: places }) => {
     const shown = places.map((place) => exhibits[place]);
     const kinds = new Set(shown.map(({ kind }) => kind));
     const isWide = kinds.has("curve") || kinds.has("playback") || !(outcome || kinds.has("picture"));
     const drawn = shown.map((exhibit) => DRAW[exhibit.kind](exhibit, pixels));
+    drawn.forEach((node, n) => (node.dataset.key = `${shown[n].kind} ${shown[n].label}`));
     if (kinds.size === 1 && kinds.has("transcript")) drawn.at(-1).open = true; // The reply is all there is to see.
     return html(
       "section",
-      { class: `card section ${isWide ? "" : "narrow"}` },
-      html("h3", {}, title, outcome && html("span", { class: `pill ${outcome}` }, words(outcome))),
+      { class: `card section ${isWide ? "" : "narrow"} ${isSought ? "sought" : ""}`, "data-key": title.split(" (")[0] },
+      html("h3", {}, title, " ", outcome && html("span", { class: `pill ${outcome}` }, words(cause || outcome))),
       html("div", { class: "exhibits" }, drawn),
     );
   });
-  return html("div", { class: "sections" }, cards);
 }
 
 function picture({ label, rows, caption: size }, pixels) {
@@ -55,9 +56,15 @@ function passage({ kind, label, text }) {
   return html("figure", { class: kind }, caption("figcaption", label), html("pre", {}, text));
 }
 
-function transcript({ label, text, length }) {
-  const summary = caption("summary", label, `${length.toLocaleString("en")} characters`);
-  return html("details", {}, summary, html("pre", {}, text));
+function marked({ label, parts: [before, middle, after] }) {
+  const mark = html("mark", { class: middle.trim() ? null : "gap" }, middle);
+  return html("figure", { class: "marked" }, caption("figcaption", label), html("pre", {}, before, mark, after));
+}
+
+function transcript({ kind, label, text, length }) {
+  const summary = caption("summary", label, counted(length, "character"));
+  const attributes = { class: label.startsWith("Reply") ? "reply" : kind, open: kind === "tool" && length <= SHORT ? "" : null };
+  return html("details", attributes, summary, html("pre", {}, text));
 }
 
 function listing({ label, columns, rows, figures }) {
@@ -73,34 +80,35 @@ function listing({ label, columns, rows, figures }) {
   return html("figure", { class: "listing" }, caption("figcaption", label), html("div", { class: "scroll" }, table));
 }
 
-function curve({ label, values, texts }) {
+/** Across, the plot is laid out in percentages, so that it fits any width. */
+function curve({ label, values, texts, submitted }) {
   const known = values.filter((value) => value !== null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
-  const x = (step) => 120 + (580 * step) / Math.max(values.length - 1, 1);
-  const y = (value) => (high > low ? 130 - (120 * (value - low)) / (high - low) : 70);
+  const across = (step) => (values.length > 1 ? 4 + (92 * step) / (values.length - 1) : 50);
+  const x = (step) => `${across(step)}%`;
+  const y = (value) => (value === null ? 160 : high > low ? 140 - (110 * (value - low)) / (high - low) : 85);
   const tick = (at, text) => svg("text", { class: "tick", "text-anchor": "middle", ...at }, text);
-  const levels = [...new Set(known.length ? [low, high] : [])].flatMap((value) => [
-    svg("path", { class: "rule", d: `M104,${y(value)}H716` }),
-    tick({ x: 96, y: y(value) + 4, "text-anchor": "end" }, texts[values.indexOf(value)]),
+  const levels = [...new Set(known.length ? [low, high] : [])];
+  const rules = levels.flatMap((value) => [
+    svg("line", { class: "rule", x2: "100%", y1: y(value), y2: y(value) }),
+    tick({ x: -6, y: y(value) + 4, "text-anchor": "end" }, texts[values.indexOf(value)]),
   ]);
-  const every = Math.ceil(values.length / 20);
+  const every = Math.ceil(values.length / 10);
   const steps = values.flatMap((value, step) => [
     value === null
-      ? tick({ x: x(step), y: 152, class: "tick wrong" }, ["✕", svg("title", {}, `Step ${step} failed`)])
+      ? tick({ x: x(step), y: y(null) + 4, class: "tick wrong" }, ["✕", svg("title", {}, `Step ${step} failed`)])
       : svg("circle", { cx: x(step), cy: y(value), r: 4 }, svg("title", {}, `Step ${step}: ${texts[step]}`)),
-    step % every ? null : tick({ x: x(step), y: 170 }, `${step}`),
+    step === submitted && svg("ellipse", { class: "submitted", cx: x(step), cy: y(value), rx: 9, ry: 9 }),
+    step % every === 0 && tick({ x: x(step), y: 186 }, `${step}`),
   ]);
   const pen = (step) => (values[step - 1] == null ? "M" : "L"); // No line crosses a step that failed.
-  const trace = values.map((value, step) => (value === null ? "" : `${pen(step)}${x(step)},${y(value)}`));
-  const drawing = svg(
-    "svg",
-    { viewBox: "0 0 720 176", role: "img", "aria-label": `${label}: ${texts.join("; ")}` },
-    levels,
-    svg("path", { class: "trace", d: trace.join("") }),
-    steps,
-  );
-  const key = known.length < values.length ? "✕ is a step that failed" : null;
-  return html("figure", { class: "curve" }, caption("figcaption", label, key), html("div", { class: "scroll" }, drawing));
+  const trace = values.map((value, step) => (value === null ? "" : `${pen(step)}${across(step)},${y(value)}`));
+  const line = svg("svg", { viewBox: "0 0 100 192", preserveAspectRatio: "none" }, svg("path", { class: "trace", d: trace.join("") }));
+  const drawing = svg("svg", { role: "img", "aria-label": `${label}: ${texts.join("; ")}` }, rules, line, steps);
+  const frame = html("div", {}, drawing);
+  frame.style.paddingLeft = `${8 + 7.5 * Math.max(0, ...levels.map((value) => texts[values.indexOf(value)].length))}px`;
+  const key = [submitted !== null && `The ring is step ${submitted}, which was submitted.`, known.length < values.length && "✕ is a step that failed."];
+  return html("figure", { class: "curve" }, caption("figcaption", label, key.filter(Boolean).join(" ")), frame);
 }
 
-const DRAW = { picture, prose: passage, code: passage, transcript, listing, curve, playback };
+const DRAW = { picture, prose: passage, code: passage, marked, transcript, tool: transcript, listing, curve, playback };

@@ -1,92 +1,154 @@
 // The grid of tasks by runs, its filters and its keys.
 
 const PAGE = 60; // Rows are drawn as they are scrolled to: thousands of cells take seconds.
-const grid = { board: null, rows: [], limit: PAGE, top: 1 };
+const OUTCOMES = ["solved", "wrong", "unparsed", "errored", "not_run"];
+const [MANY_RUNS, LONG_NAME] = [11, 26];
 const filters = $("#filters").elements;
 
-function showGrid(board) {
-  const isSame = board.title === grid.board?.title;
-  const chosen = isSame ? filters.run.value : "";
-  const options = board.runs.map((run) => html("option", { value: run.label }, run.name));
-  if (!isSame || options.length !== filters.run.length - 1) {
-    filters.run.replaceChildren(html("option", { value: "" }, "any run"), ...options);
-    filters.run.value = chosen;
-  }
-  grid.board = board;
-  grid.top = board.runs.flatMap((run) => run.cells).reduce((most, cell) => Math.max(most, cell[1]), 1);
-  $("#tasks").hidden = false;
-  if (isSame) drawGrid();
-  else restartGrid();
+/** `rows` are the tasks that pass the filters, and `stops` the attempts, as [row, run, attempt]. */
+const grid = { board: null, address: null, order: [], rows: [], stops: [], limit: PAGE, top: 1 };
+
+const isSettled = ([outcome]) => outcome !== "errored" && outcome !== "not_run";
+const solvedAlone = (row, one, other) =>
+  one.cells[row][0] === "solved" && other.cells[row][0] !== "solved" && isSettled(other.cells[row]);
+const has = (row, runs, outcome) => runs.some((run) => run.cells[row][0] === outcome);
+
+const TASK_TESTS = {
+  "": () => true,
+  differ: (row, runs) => new Set(runs.map((run) => run.cells[row]).filter(isSettled).map((cell) => cell[1])).size > 1,
+  only_a: (row, [a, b]) => solvedAlone(row, a, b),
+  only_b: (row, [a, b]) => solvedAlone(row, b, a),
+  none: (row, _, within) => !has(row, within, "solved"),
+  ...Object.fromEntries(OUTCOMES.map((outcome) => [outcome, (row, _, within) => has(row, within, outcome)])),
+};
+
+const showOptions = (isPair) => [
+  ["", "all tasks"],
+  ["differ", "where runs differ"],
+  ...(isPair ? [["only_a", "only A solved"], ["only_b", "only B solved"]] : []),
+  ["none", "fully solved by none"],
+  ...OUTCOMES.map((outcome) => [outcome, words(outcome)]),
+];
+
+/** A run's place on the leaderboard, or its letter in a comparison. */
+const signOf = (run) => (view.pair ? "AB"[view.pair.indexOf(run)] : `${view.board.runs.indexOf(run) + 1}`);
+const runOptions = (runs) => runs.map((run) => [run.label, `${view.board.runs.indexOf(run) + 1}. ${run.name}`]);
+
+/** The numbers of a cell's attempts that the filter picks out. */
+function picked(run, row) {
+  const { kind } = view;
+  if (!kind || (view.within && run !== view.within)) return [];
+  return [...run.cells[row][3]].flatMap((digit, n) => (data.kinds[digit] === kind ? [n + 1] : []));
 }
 
-function restartGrid() {
-  grid.limit = PAGE;
-  $("#grid-frame").scrollTop = 0;
+function showGrid() {
+  const { board, asked } = view;
+  const address = link(CLOSED);
+  if (board === grid.board && address === grid.address) return;
+  if (address !== grid.address) [grid.limit, $("#grid-frame").scrollTop] = [PAGE, 0];
+  Object.assign(grid, { board, address });
+  grid.top = board.runs.flatMap((run) => run.cells).reduce((most, cell) => Math.max(most, cell[1]), 1);
+  const tally = filterRows();
+  const kinds = data.kinds.map((kind, n) => [kind, `${words(kind)} (${tally[n].toLocaleString("en")})`]);
+  if (filters.find.value !== asked.find) filters.find.value = asked.find;
+  offer(filters.show, showOptions(view.pair), view.show);
+  offer(filters.with, [["", "any outcome"], ...kinds], view.kind);
+  offer(filters.in, [["", "any run"], ...runOptions(view.runs)], view.within?.label ?? "");
+  filters.order.value = view.order;
+  drawCount();
   drawGrid();
 }
 
-/** The indices of the tasks that pass the filters, in the chosen order. */
-function filteredRows({ ids, runs }) {
-  const find = filters.find.value.trim().toLowerCase();
-  const show = filters.show.value;
-  const within = runs.filter((run) => [run.label, ""].includes(filters.run.value));
-  const isSettled = ([outcome]) => outcome !== "errored" && outcome !== "not_run";
-  const scores = (row) => runs.map((run) => run.cells[row]).filter(isSettled).map((cell) => cell[1]);
-  const has = (row, outcome) => within.some((run) => run.cells[row][0] === outcome);
-  const tests = {
-    all: () => true,
-    differ: (row) => new Set(scores(row)).size > 1,
-    none: (row) => !has(row, "solved"),
-  };
-  const passes = tests[show] ?? ((row) => has(row, show));
-  const ease = ids.map((_, row) => runs.reduce((sum, run) => sum + run.cells[row][1], 0));
-  return [...ids.keys()]
-    .filter((row) => ids[row].toLowerCase().includes(find) && passes(row))
-    .sort((a, b) => filters.order.value * (ease[a] - ease[b]));
+/** Fill in the grid's rows and stops. Returns how many attempts of each kind the other filters pass. */
+function filterRows() {
+  const { board, runs, asked, kind } = view;
+  const find = asked.find.trim().toLowerCase();
+  const within = view.within ? [view.within] : runs;
+  const ease = board.ids.map((_, row) => runs.reduce((sum, run) => sum + run.cells[row][1], 0));
+  const direction = { hardest: 1, easiest: -1 }[view.order] ?? 0;
+  grid.order = [...board.ids.keys()].sort((a, b) => direction * (ease[a] - ease[b]));
+  const rows = grid.order.filter((row) => board.ids[row].toLowerCase().includes(find) && TASK_TESTS[view.show](row, runs, within));
+  grid.stops = kind ? rows.flatMap((row) => within.flatMap((run) => picked(run, row).map((n) => [row, run, n]))) : [];
+  grid.rows = kind ? [...new Set(grid.stops.map(([row]) => row))] : rows;
+  const tally = data.kinds.map(() => 0);
+  for (const row of rows) for (const run of within) for (const digit of run.cells[row][3]) tally[digit]++;
+  return tally;
+}
+
+function drawCount() {
+  const { ids } = view.board;
+  const tasks = `${grid.rows.length.toLocaleString("en")} of ${counted(ids.length, "task")}`;
+  patch($("#count"), view.kind ? `${counted(grid.stops.length, `${words(view.kind)} attempt`)} in ${tasks}` : tasks);
+  const [row, run, attempt] = grid.stops[0] ?? [];
+  $("#step").hidden = !run;
+  if (run) $("#step").href = taskLink(ids[row], run, attempt);
 }
 
 function drawGrid() {
-  const { board } = grid;
-  grid.rows = filteredRows(board);
-  const heads = board.runs.map((run) => html("th", { scope: "col", title: run.name }, html("span", {}, run.name)));
-  const lines = grid.rows.slice(0, grid.limit).map(gridRow);
-  $("#grid").style.setProperty("--runs", board.runs.length);
-  $("#grid").classList.toggle("crowded", board.runs.length > 11);
-  refill($("#grid"), [html("thead", {}, html("tr", {}, html("th", {}, "Task"), heads)), html("tbody", {}, lines)]);
-  if (!$("#grid").contains(document.activeElement)) $("#grid a")?.setAttribute("tabindex", 0);
-  $("#count").value = `${grid.rows.length} of ${board.ids.length} tasks`;
+  const { runs } = view;
+  const isCrowded = runs.length > MANY_RUNS;
+  const named = (run) => [html("b", {}, signOf(run)), " ", html("span", {}, run.name)];
+  const heads = runs.map((run) => html("th", { scope: "col", title: run.name, "data-key": run.label }, named(run)));
+  const focused = $("#grid a:focus");
+  const at = grid.rows.findIndex((row) => view.board.ids[row] === focused?.closest("tr").dataset.key);
+  grid.limit = Math.max(grid.limit, at + 1); // New results may have moved the focused row down.
+  $("#grid").style.setProperty("--runs", runs.length);
+  $("#tasks").classList.toggle("crowded", isCrowded);
+  $("#tasks").classList.toggle("numbered", runs.length > 5 && runs.some(({ name }) => name.length > LONG_NAME));
+  patch($("#grid-key"), runs.map((run) => html("div", {}, named(run))));
+  patch($("#grid thead tr"), html("th", {}, "Task"), heads);
+  patch($("#grid tbody"), grid.rows.slice(0, grid.limit).map(gridRow));
+  const stop = focused?.isConnected ? focused : $("#grid a");
+  stop?.setAttribute("tabindex", 0);
+  if (focused && !focused.isConnected) (stop ?? filters.find).focus({ preventScroll: true });
 }
 
 function gridRow(row) {
-  const { ids, runs } = grid.board;
-  const cells = runs.map((run) => html("td", {}, gridCell(run, row)));
-  return html("tr", {}, html("th", { scope: "row", title: ids[row] }, ids[row]), cells);
+  const id = view.board.ids[row];
+  const cells = view.runs.map((run) => html("td", { "data-key": run.label }, gridCell(run, row)));
+  return html("tr", { "data-key": id }, html("th", { scope: "row" }, id), cells);
 }
 
 function gridCell(run, row) {
-  const { board, top } = grid;
+  const { board, kind } = view;
   const [outcome, score, facts] = run.cells[row];
-  const title = `${board.ids[row]}, ${run.name}: ${words(outcome)} · ${facts}`;
-  const href = link(board, board.ids[row], run);
+  const attempts = picked(run, row);
+  const more = attempts.length ? ` · ${counted(attempts.length, `${words(kind)} attempt`)}` : "";
+  const title = `${board.ids[row]}, ${run.name}: ${words(outcome)} · ${facts}${more}`;
+  const href = taskLink(board.ids[row], run, attempts[0]);
   const cell = html("a", { class: outcome, href, title, "aria-label": title, tabindex: -1 });
   if (!board.unit && score > 0 && score < 1) cell.append(`${Math.round(score * 100)}%`);
   if (board.unit && (score || outcome === "solved")) {
-    cell.append(Math.abs(score) < 100 ? +score.toPrecision(3) : Math.round(score));
+    cell.append(`${Math.abs(score) < 100 ? +score.toPrecision(3) : Math.round(score)}`);
   }
   if (board.unit && outcome === "solved") {
     cell.classList.add("shaded");
-    cell.style.setProperty("--depth", `${5 + (45 * Math.max(score, 0)) / top}%`);
+    cell.style.setProperty("--depth", `${5 + (45 * Math.max(score, 0)) / grid.top}%`);
   }
+  if (kind) cell.classList.add(attempts.length ? "picked" : "passed");
   return cell;
 }
 
-$("#filters").addEventListener("input", restartGrid);
+function growGrid(limit) {
+  $("#grid tbody").append(...grid.rows.slice(grid.limit, limit).map(gridRow));
+  grid.limit = Math.max(grid.limit, limit);
+}
+
+/** The link to a run's attempts at a task, drawn now if need be. */
+function cellOf(id, run) {
+  const at = grid.rows.indexOf(view.board.ids.indexOf(id));
+  growGrid(at + 1);
+  return $("#grid tbody").rows[at]?.querySelectorAll("a")[Math.max(view.runs.indexOf(run), 0)];
+}
+
+// A word that is typed is one step of the history, however many letters it has.
+$("#filters").addEventListener("input", ({ target: { name, value } }) => {
+  go(link({ [name]: value }), { replace: name === "find" && Boolean(view.asked.find && value) });
+});
 $("#filters").addEventListener("submit", (event) => event.preventDefault());
 $("#grid-frame").addEventListener("scroll", ({ target }) => {
-  if (target.scrollTop + 2 * target.clientHeight < target.scrollHeight) return;
-  const more = grid.rows.slice(grid.limit, grid.limit + PAGE);
-  $("#grid tbody").append(...more.map(gridRow));
-  grid.limit += more.length;
+  const isNearTheEnd = target.scrollTop + 2 * target.clientHeight >= target.scrollHeight;
+  if (isNearTheEnd && grid.limit < grid.rows.length) growGrid(grid.limit + PAGE);
 });
 
 // The grid is one stop for Tab, and the arrow keys move within it.
@@ -95,10 +157,12 @@ $("#grid").addEventListener("focusin", ({ target }) => {
   target.setAttribute("tabindex", 0);
 });
 $("#grid").addEventListener("keydown", (event) => {
-  const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+  const down = { ArrowUp: -1, ArrowDown: 1, PageUp: -15, PageDown: 15, Home: -Infinity, End: Infinity }[event.key] ?? 0;
+  const across = { ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0;
   const cell = event.target.closest("td");
-  if (!move || !cell || event.altKey) return;
+  if (!(down || across) || !cell || event.altKey) return;
   event.preventDefault();
-  const row = $("#grid").rows[cell.parentNode.rowIndex + move[0]];
-  row?.cells[cell.cellIndex + move[1]]?.querySelector("a")?.focus();
+  const within = (list, at) => list[Math.min(Math.max(at, 0), list.length - 1)];
+  const row = within(grid.rows, cell.parentNode.sectionRowIndex + down);
+  cellOf(view.board.ids[row], within(view.runs, cell.cellIndex - 1 + across)).focus();
 });

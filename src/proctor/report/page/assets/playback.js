@@ -20,14 +20,16 @@ function unpacker(frames) {
   };
 }
 
-function playback({ label, palette, frames, replies }) {
-  if (!frames.length) return html("figure", {}, caption("figcaption", label, "no frames"));
+function playback(exhibit) {
+  const { label, palette } = exhibit;
+  let { frames, replies } = exhibit;
+  if (!frames.length) return html("div", {}, caption("figcaption", label, "no frames"));
   const inks = palette.map((colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)).concat(255));
-  const cellsOf = unpacker(frames);
+  let cellsOf = unpacker(frames);
   const canvas = html("canvas", { role: "img" });
   const ring = html("i", { class: "marker" });
   const slider = html("input", { type: "range", max: frames.length - 1, value: 0, "aria-label": `${label}: frame` });
-  const [place, said, reply] = [html("p", { class: "quiet" }), html("p"), html("pre", { tabindex: 0 })];
+  const [place, said, reply] = [html("p", { class: "quiet" }), html("p"), html("pre")];
 
   function draw() {
     const n = slider.valueAsNumber;
@@ -41,7 +43,7 @@ function playback({ label, palette, frames, replies }) {
     if (marker) ring.style.top = `${(100 * (marker[1] + 0.5)) / height}%`;
     place.textContent = `Frame ${n + 1} of ${frames.length}${marker ? ` · the ring is at x ${marker[0]}, y ${marker[1]}` : ""}`;
     said.textContent = slider.ariaValueText = title;
-    reply.textContent = replies[text].text;
+    if (reply.textContent !== replies[text].text) reply.textContent = replies[text].text;
     reply.hidden = !reply.textContent;
   }
 
@@ -66,5 +68,15 @@ function playback({ label, palette, frames, replies }) {
   });
   draw();
   const player = html("div", { class: "player" }, screen, html("div", { class: "story" }, place, said, reply));
-  return html("figure", { class: "playback" }, caption("figcaption", label, "On the slider, ← and → step"), player);
+  const figure = html("figure", { class: "playback" }, caption("figcaption", label, "On the slider, ← and → step"), player);
+
+  /** A game that goes on gets more frames, and the reader stays at the same one. */
+  function adopt(longer) {
+    ({ frames, replies } = longer);
+    cellsOf = unpacker(frames);
+    slider.max = frames.length - 1;
+    draw();
+  }
+
+  return Object.assign(figure, { exhibit, adopt });
 }

@@ -1,82 +1,154 @@
-// One task in a dialog: the task itself, then one run's attempts at it.
+// One task in a dialog: one run's attempts at it, or two runs' side by side, and then the task itself.
 
 const [ATTEMPT_PIXELS, TASK_PIXELS] = [270, 170]; // The longer side of a picture, at most.
 const dialog = $("#task");
-let shown = null;
 
-async function loadDetail({ mode, boards }, board, id, run) {
-  if (mode === "live") {
-    const response = await fetch(`task?${new URLSearchParams({ run: run.label, id })}`);
-    if (!response.ok) throw new Error(await response.text());
-    return response.json();
+/** The open task. `place` is what the reader chose, and `state` changes when a run adds to it. */
+let shown = null;
+let opened = null;
+
+async function loadDetails(runs, isWanted) {
+  const { board, task } = view;
+  if (data.mode === "live") {
+    const complain = (alert) => patch($("#task-trouble"), alert);
+    const details = await Promise.all(runs.map((run) => persist("task", { run: run.label, id: task }, isWanted, complain)));
+    if (isWanted()) patch($("#task-trouble"));
+    return details;
   }
-  if (mode === "private") throw new Error("This page leaves out the tasks' content.");
-  const before = boards.slice(0, boards.indexOf(board)).reduce((sum, { ids }) => sum + ids.length, 0);
-  const pack = document.querySelectorAll(".pack")[before + board.ids.indexOf(id)];
+  if (data.mode === "private") {
+    const none = { errors: [["This page leaves out the tasks' content."]], made: [] };
+    return runs.map((run) => ({ task: [], runs: { [run.label]: none } }));
+  }
+  const before = data.boards.slice(0, data.boards.indexOf(board)).reduce((sum, { ids }) => sum + ids.length, 0);
+  const pack = document.querySelectorAll(".pack")[before + board.ids.indexOf(task)];
   const bytes = Uint8Array.from(atob(pack.textContent), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  const detail = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  return runs.map(() => detail);
 }
 
-async function showTask(data, board, id, run) {
-  const row = board.ids.indexOf(id);
-  const [outcome, , facts] = run.cells[row];
-  const key = JSON.stringify([link(board, id, run), outcome, facts]);
-  const before = shown;
-  shown = { board, id, run, key };
+async function showTask() {
+  const { board, task, run, beside, attempt, pair } = view;
+  const row = board.ids.indexOf(task);
+  const runs = beside && beside !== run ? [run, beside] : [run];
+  if (pair?.[0] === runs[1] && pair?.[1] === run) runs.reverse();
+  drawControls(row);
+  if (!dialog.open) {
+    opened = { from: document.activeElement, task };
+    dialog.showModal();
+  }
+  const place = JSON.stringify([board.title, task, run.label, runs.map(({ label }) => label), attempt]);
+  const state = JSON.stringify(runs.map(({ cells }) => cells[row]));
+  if (place === shown?.place && state === shown.state) return;
+  const now = (shown = { task, run: run.label, place, state });
+  const body = $("#task-body");
+  if (data.mode === "live" && body.dataset.place !== place) {
+    patch($("#attempts"), html("p", { class: "quiet" }, "Loading…"));
+    patch($("#puzzle"));
+    body.dataset.place = "";
+  }
+
+  const details = await loadDetails(runs, () => shown === now);
+  if (shown !== now) return;
+  const isNew = body.dataset.place !== place;
+  const hadFocus = body.contains(document.activeElement);
+  const [{ task: about, exhibits }] = details;
+  $("#attempts").classList.toggle("paired", runs.length > 1);
+  $("#attempts").style.setProperty("--rows", 1 + Math.max(...runs.map(({ label }, n) => details[n].runs[label].made.length)));
+  patch($("#attempts"), runs.map((one, n) => drawSide(one, row, details[n], runs.length > 1)));
+  patch($("#puzzle"), about.length ? [html("h2", {}, "The task"), html("div", { class: "sections", "data-key": task }, drawSections(about, exhibits, TASK_PIXELS))] : []);
+  body.dataset.place = place;
+  if (hadFocus && !body.contains(document.activeElement)) body.focus({ preventScroll: true });
+  if (isNew) revealAttempt();
+}
+
+function drawControls(row) {
+  const { board, task, run, beside, kind, attempt, missing } = view;
   const chips = board.runs.map((other) => {
     const state = other.cells[row][0];
     const mark = html("i", { class: `mark ${state}`, role: "img", "aria-label": words(state) });
-    return html("a", { href: link(board, id, other), "aria-current": other === run }, mark, other.name);
+    const href = link({ run: other.label, beside: other === beside ? run.label : beside?.label, attempt: picked(other, row)[0] });
+    return html("a", { href, "aria-current": other === run, "data-key": other.label }, mark, other.name);
   });
-  refill($("#task-runs"), chips);
-  $("#task-title").textContent = id;
-  $("#previous").disabled = neighbour(-1) === undefined;
-  $("#next").disabled = neighbour(1) === undefined;
-  if (!dialog.open) dialog.showModal();
-  if (key === before?.key) return; // A refresh must not close what the reader has opened.
-
-  const detail = await loadDetail(data, board, id, run).catch((error) => error);
-  if (shown?.key !== key) return;
-  const summary = html("p", { class: "quiet" }, html("span", { class: `pill ${outcome}` }, words(outcome)), ` ${facts}`);
-  if (detail instanceof Error) {
-    $("#puzzle").replaceChildren();
-    $("#attempts").replaceChildren(summary, html("p", { class: "alert" }, detail.message));
-    return;
-  }
-  const { errors, made } = detail.runs[run.label];
-  const alerts = errors.map((text) => html("p", { class: "alert errored" }, text));
-  $("#puzzle").replaceChildren(html("h2", {}, "The task"), drawSections(detail.task, detail.exhibits, TASK_PIXELS));
-  $("#attempts").replaceChildren(summary, ...alerts, drawSections(made, detail.exhibits, ATTEMPT_PIXELS));
-  if (id !== before?.id) $("#task-body").scrollTop = 0;
+  const stop = grid.stops.findIndex(([at, by, n]) => at === row && by === run && n === attempt);
+  const [at, all, noun] = kind ? [stop, grid.stops, `${words(kind)} attempt`] : [grid.rows.indexOf(row), grid.rows, "task"];
+  patch($("#task-runs"), chips);
+  patch($("#task-missing"), missing.map((text) => alertOf(text)));
+  patch($("#task-title"), task);
+  patch($("#position"), `${at < 0 ? "Not among the" : `${at + 1} of`} ${counted(all.length, noun)}`);
+  offer($("#beside"), [["", "no other run"], ...runOptions(board.runs.filter((other) => other !== run))], beside === run ? "" : (beside?.label ?? ""));
+  $("#beside").parentNode.hidden = board.runs.length < 2;
+  $("#previous").ariaDisabled = !neighbour(-1); // A disabled button would drop the focus.
+  $("#next").ariaDisabled = !neighbour(1);
 }
 
+function drawSide(run, row, { runs, exhibits }, isPaired) {
+  const [outcome, , facts, kinds] = run.cells[row];
+  const { errors, made } = runs[run.label];
+  const isSought = (attempt) => run === view.run && attempt === view.attempt && attempt !== null;
+  const sections = made.map((section) => {
+    const kind = data.kinds[kinds[section.attempt - 1]];
+    return { ...section, cause: section.outcome === "unparsed" && kind, isSought: isSought(section.attempt) };
+  });
+  const head = html(
+    "header",
+    {},
+    isPaired && html("h2", {}, view.pair?.includes(run) && `${signOf(run)}: `, run.name),
+    html("p", { class: "quiet" }, html("span", { class: `pill ${outcome}` }, words(outcome)), ` ${facts}`),
+    errors.map(([text, attempt]) => alertOf(text, `errored ${isSought(attempt) ? "sought" : ""}`)),
+  );
+  return html("div", { class: "sections", "data-key": `${view.task} ${run.label}` }, head, drawSections(sections, exhibits, ATTEMPT_PIXELS));
+}
+
+/** Go to the attempt that the address names, with its last reply open at the end. */
+function revealAttempt() {
+  const sought = $("#attempts .sought");
+  const reply = [...(sought?.querySelectorAll("details.reply") ?? [])].at(-1);
+  if (reply) [reply.open, reply.lastChild.scrollTop] = [true, 1e9];
+  $("#task-body").scrollTop = 0;
+  sought?.scrollIntoView({ block: sought.offsetHeight > $("#task-body").clientHeight ? "start" : "nearest" });
+}
+
+/** The focus goes back to where it was. If that was the grid, it follows a reader who turned to another task. */
 function hideTask() {
-  if (!shown) return;
-  const href = link(shown.board, shown.id, shown.run);
+  if (!dialog.open) return;
+  const [{ task, run }, { from }] = [shown, opened];
   shown = null;
+  $("#task-body").dataset.place = "";
+  patch($("#task-trouble"));
   dialog.close();
-  $(`#grid [href="${CSS.escape(href)}"]`)?.focus();
+  patch($("#attempts"));
+  patch($("#puzzle"));
+  const stays = from !== document.body && from.checkVisibility() && (task === opened.task || !from.closest("#grid"));
+  (stays ? from : (cellOf(task, view?.board.runs.find(({ label }) => label === run)) ?? filters.find)).focus();
 }
 
-/** The task before or after this one, among those that the grid's filters let through. */
+/** The address of the next task or attempt that the filters let through, even if this one is not. */
 function neighbour(step) {
-  const { ids } = shown.board;
-  return ids[grid.rows[grid.rows.indexOf(ids.indexOf(shown.id)) + step]];
+  const { board, run, kind, attempt, runs } = view;
+  const rank = [];
+  grid.order.forEach((row, n) => (rank[row] = n));
+  const here = rank[board.ids.indexOf(view.task)];
+  const stops = kind ? grid.stops : grid.rows.map((row) => [row, run, attempt]);
+  const isBeyond = ([row, by, n]) => step * (rank[row] - here || runs.indexOf(by) - runs.indexOf(run) || n - attempt) > 0;
+  const [row, by, n] = stops[step > 0 ? "find" : "findLast"](isBeyond) ?? [];
+  return by && link({ task: board.ids[row], run: by.label, beside: by === view.beside ? run.label : view.beside?.label, attempt: kind && n });
 }
 
 function turn(step) {
-  const id = neighbour(step);
-  if (id !== undefined) location.replace(link(shown.board, id, shown.run));
+  const address = neighbour(step);
+  if (address) go(address, { replace: true });
 }
 
-const leave = () => location.assign(link(shown.board));
+const leave = () => go(link(CLOSED));
 
 $("#previous").addEventListener("click", () => turn(-1));
 $("#next").addEventListener("click", () => turn(1));
 $("#close").addEventListener("click", leave);
+$("#beside").addEventListener("change", ({ target }) => go(link({ beside: target.value })));
 dialog.addEventListener("click", ({ target }) => target === dialog && leave());
-dialog.addEventListener("close", () => shown && !dialog.open && leave());
-document.addEventListener("keydown", ({ key, target, altKey }) => {
+dialog.addEventListener("cancel", (event) => (event.preventDefault(), leave()));
+document.addEventListener("keydown", ({ key, target, altKey, metaKey, shiftKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (shown && step && !altKey && !target.closest("pre, .scroll, .playback")) turn(step);
+  const needsKeys = target.closest("select, .playback") || target.scrollWidth > target.clientWidth;
+  if (shown && step && !(altKey || metaKey || shiftKey || needsKeys)) turn(step);
 });
