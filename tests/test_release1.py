@@ -62,6 +62,12 @@ def test_a_run_scores_alike_and_resumes_with_nothing_bought_twice(work, name):
             del frozen["results"][key]
     assert rounded({key: now[key] for key in frozen["results"]}) == rounded(frozen["results"])
     assert work.proctor("report", work.out, "--html", "page.html").code == 0
+    made = now["provenance"]
+    assert (made["proctor_versions"], made["commands"][0]["command"]) == (["0.1.0"], None)
+    assert made["dataset_hash"] and made["pricing"]["output"] == 10
+    assert made["parameters"]["max_tokens"] == 500
+    if name.endswith("finished") and kind not in PLUGINS:  # Only they can read their files.
+        assert made["prompt_hash"] and made["last_reply"]
 
     for _ in range(2):
         result = work.proctor(*COMMANDS[kind])

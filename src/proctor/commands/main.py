@@ -80,10 +80,15 @@ def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> 
     try:
         from proctor.commands.arguments import parse  # `proctor --help` need not wait for these.
         from proctor.report.output import writing
+        from proctor.store.manifest import command_line
 
         chosen = parse(pkgutil.resolve_name(command.options), arguments, prog, command.summary)
-        with writing(chosen):
-            return int(pkgutil.resolve_name(command.function)(chosen))
+        outer = command_line.set([*prog.split(), *arguments])
+        try:
+            with writing(chosen):
+                return int(pkgutil.resolve_name(command.function)(chosen))
+        finally:
+            command_line.reset(outer)
     except ProctorError as error:
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1

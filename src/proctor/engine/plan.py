@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from proctor.core.benchmark import Dataset, Eval, Task
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import MB, Json, as_file_name, file_stem
 from proctor.core.record import Record
+from proctor.core.redaction import public, public_command
 from proctor.core.results import TaskResult
 from proctor.engine import needs
 from proctor.engine.estimate import Estimate
@@ -30,7 +32,16 @@ from proctor.judge import process
 from proctor.judge.judge import Judge
 from proctor.store.finished import Finished
 from proctor.store.folder import Folder
-from proctor.store.manifest import Manifest, Table, labels, option_identity, recorded_options
+from proctor.store.manifest import (
+    Invocation,
+    Manifest,
+    Table,
+    command_line,
+    labels,
+    option_identity,
+    recorded_options,
+    recorded_pricing,
+)
 from proctor.store.status import Status
 
 MIN_FREE_BYTES = 20 * MB
@@ -120,6 +131,7 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
         _survey(plan, replay)
     if plan.todo:
         _check_needs(plan)
+        manifest.record([_invocation(configs)])
     return plan
 
 
@@ -162,7 +174,7 @@ def _manifest(
         config=config.name,
         settings=_model(config) | benchmark.identity | options,
         defaults=defaults,
-        pricing=config.pricing and config.pricing.model_dump(mode="json", exclude_defaults=True),
+        pricing=recorded_pricing(config),
         method=method,
         roles={**benchmark.bound_roles},
         code=None if is_built_in(benchmark) else code_digest(benchmark),
@@ -175,6 +187,19 @@ def _manifest(
             labels=labels(benchmark),
             ids=[*dataset.ids],
         ),
+    )
+
+
+def _invocation(configs: dict[str, ModelConfig]) -> Invocation:
+    config, words = configs["main"], command_line.get()
+    return Invocation(
+        proctor_version=__version__,
+        command=config.redact(public_command(words)) if words else None,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        base_url=config.url and config.redact(public(config.url)),
+        parameters=public(config.endpoint.params | config.public_kwargs),
+        pricing=recorded_pricing(config),
+        role_pricing={role: recorded_pricing(c) for role, c in configs.items() if role != "main"},
     )
 
 

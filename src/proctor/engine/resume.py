@@ -119,6 +119,7 @@ class Conflicts:
             differences = [*dict.fromkeys(self.found.differences(self.wanted) + differences)]
             self.wanted.task_hashes = self.found.task_hashes | self.wanted.task_hashes
             self.wanted.mixed, self.wanted.served_by = self.found.mixed, self.found.served_by
+            self.wanted.record(self.found.history)
         if differences and not allow_mixed:
             raise ProctorError(
                 f"{folder.path} holds another experiment: {'; '.join(differences)}. Choose "
@@ -144,6 +145,7 @@ def take_over(folder: Folder, wanted: Manifest, found: Manifest | None, redo: li
                     "Choose another folder."
                 )
             wanted.task_hashes = now.task_hashes | wanted.task_hashes
+            wanted.record(now.history)
         begun = now.redoing if now and not now.differences(wanted) else []
         for task_id in set(redo) - set(begun):
             for path in (folder.journal_file(task_id), folder.file(task_id)):

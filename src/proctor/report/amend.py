@@ -15,6 +15,7 @@ from proctor.report.rejudge import judge_saved
 from proctor.report.runs import open_run
 from proctor.report.scorer import RunScore, score_run
 from proctor.report.units import dollars, figure, spent
+from proctor.store.manifest import recorded_pricing
 
 
 def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunScore:
@@ -64,4 +65,5 @@ def _repriced(run: RunScore, config: ModelConfig) -> RunScore:
     note = f"Repriced at today's prices for {config.name}. As stored, the cost is {stored}."
     if unsaved := sum(task.unsaved.cost for task in run.tasks):
         note += f" {dollars(unsaved)} that is in no submission yet keeps its old price."
-    return replace(run, tasks=[*map(task, run.tasks)], amendments=[*run.amendments, note])
+    tasks, amendments = [*map(task, run.tasks)], [*run.amendments, note]
+    return replace(run, tasks=tasks, amendments=amendments, new_pricing=recorded_pricing(config))

@@ -8,12 +8,13 @@ from typing import Any
 
 from proctor.core.benchmark import Dataset, NoAnswers, Task, Totals
 from proctor.core.errors import ProctorError, count, some
-from proctor.core.files import file_stem
+from proctor.core.files import Json, file_stem
 from proctor.core.record import Record, is_grading
 from proctor.core.results import MISSING, AttemptResult, Outcome, Spend, TaskResult
 from proctor.engine.replay import Replay, read_record, replaying
 from proctor.engine.warnings import warnings
 from proctor.report.noted import Noted
+from proctor.report.provenance import Evidence
 from proctor.report.runs import Run, Source
 from proctor.report.stats import Interval, interval, pass_at, t_interval
 from proctor.store.manifest import Manifest
@@ -31,6 +32,9 @@ class RunScore(Run):
     """How the figures depart from what is stored."""
     configs: dict[tuple[str | None, str | None], list[str]] = field(default_factory=dict)
     """The tasks by the config and model that their files name."""
+    evidence: Evidence = field(default_factory=Evidence)
+    new_pricing: Json | None = None
+    """The prices of `--reprice`."""
 
     @property
     def labels(self) -> list[str]:
@@ -182,6 +186,7 @@ def _score(
         raise
     except ProctorError as error:
         raise ProctorError(f"{run.source.place(task_id)}: {error}") from None
+    run.evidence.add(task, record, run.manifest)
     for made_by in {(origin.config, origin.model) for origin in record.origins if origin.config}:
         run.configs[made_by].append(task_id)
     if journal:

@@ -9,6 +9,7 @@ from proctor.core.errors import printable
 from proctor.core.files import Json
 from proctor.core.results import AttemptResult, Spend, TaskResult
 from proctor.report.leaderboard import Board, LeaderboardRow
+from proctor.report.provenance import provenance
 from proctor.report.tables import OUTCOME_STYLES
 
 _FORMULA = ("=", "+", "-", "@")
@@ -76,6 +77,7 @@ def _more(entry: LeaderboardRow) -> Json:
     return {
         "figures": entry.run.totals.figures,
         "notes": entry.notes,
+        "provenance": provenance(entry.run),
         "task_results": {
             task.id: {"score": task.score, "outcome": task.outcome, "cost": task.spend.whole_cost}
             for task in entry.run.tasks

@@ -12,6 +12,7 @@ from pathlib import Path
 from proctor.core.errors import clip, count
 from proctor.core.files import RESULTS, Json
 from proctor.core.results import Outcome, Spend, TaskResult
+from proctor.report.provenance import provenance
 from proctor.report.scorer import RunScore
 from proctor.report.tables import OUTCOME_STYLES
 from proctor.report.units import figure, total_cost, words
@@ -150,6 +151,7 @@ def results(run: RunScore) -> Json:
         "grading_cost": run.grading.known_cost,
         "labels": run.labels,
         "stopped_early": run.stopped_early,
+        "provenance": provenance(run),
         **({"over_samples": run.sampling} if run.sampling else {}),
     } | run.totals.figures
 

@@ -1,20 +1,26 @@
 """How a submission folder was made: what a resume must match and a reader may want to know."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from proctor.config.models import ModelConfig
 from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json, fingerprint
 from proctor.core.options import Options, flag_of
+from proctor.core.redaction import public
 
 FORMAT_VERSION = 2
+
+command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
+"""The words of the command that is running, for the manifests that it writes."""
 
 
 def _is_path(text: str) -> str:
@@ -32,6 +38,19 @@ class Table(BaseModel):
     labels: list[str]
     ids: list[str]
     """The whole dataset's."""
+
+
+class Invocation(BaseModel):
+    """A command that worked on the run, and those of its settings that a resume may change."""
+
+    proctor_version: str
+    command: str | None = None
+    """Without any key. None for the Python API, and for release 1."""
+    started: str | None = None
+    base_url: str | None = None
+    parameters: Json | None = None
+    pricing: Json | None = None
+    role_pricing: dict[str, Json | None] = {}
 
 
 class Manifest(BaseModel):
@@ -63,14 +82,29 @@ class Manifest(BaseModel):
     table: Table | None = None
     repeat: int | None = None
     """Which of several independent runs this is, from 1."""
-    overrides: Json = {}
+    overrides: Annotated[Json, PlainSerializer(public)] = {}
     """The model's settings that `--set` or `--sweep` changed."""
     stopped_early: str | None = None
     """A sentence on why the run was stopped once a comparison was decided."""
+    invocations: list[Invocation] = []
+
+    @property
+    def history(self) -> list[Invocation]:
+        """The commands, oldest first. An older manifest knows only a version and prices."""
+        return self.invocations or [
+            Invocation(proctor_version=self.proctor_version, pricing=self.pricing)
+        ]
+
+    def record(self, invocations: Iterable[Invocation]) -> None:
+        """Add commands in order of time. One that is given again keeps its first date."""
+        joined: dict[str, Invocation] = {}
+        for one in sorted([*self.invocations, *invocations], key=lambda one: one.started or ""):
+            joined.setdefault(json.dumps(one.model_dump(exclude={"started"})), one)
+        self.invocations = [*joined.values()]
 
     @property
     def override_labels(self) -> list[str]:
-        return [f"{key}={_show(value)}" for key, value in self.overrides.items()]
+        return [f"{key}={_show(value)}" for key, value in public(self.overrides).items()]
 
     def differences(self, new: "Manifest") -> list[str]:
         old, now = (
@@ -84,6 +118,10 @@ class Manifest(BaseModel):
             for key in old | now
             if old.get(key) != now.get(key)
         ]
+
+
+def recorded_pricing(config: ModelConfig) -> Json | None:
+    return config.pricing.model_dump(mode="json", exclude_defaults=True) if config.pricing else None
 
 
 def recorded_options(*groups: Options) -> Json:

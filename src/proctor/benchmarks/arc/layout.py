@@ -147,7 +147,7 @@ def _replies(details: Json) -> list[Reply]:
         reply, request_id = said(details, "assistant"), text(details, "request_id")
         if reply is not None and (reply or request_id) and not details.get("strategy"):
             costs = {k: number(section(details, "cost"), key) for k, key in _COST_KEYS.items()}
-            failure = details.get("failure")
+            failure, (began, ended) = details.get("failure"), _times(details)
             made = Reply(
                 text=reply,
                 reasoning=text(details, "reasoning_content"),
@@ -156,8 +156,8 @@ def _replies(details: Json) -> list[Reply]:
                 usage=_usage(details),
                 cost=None if None in costs.values() else Cost.model_validate(costs),
                 request_id=request_id or "",
-                started=_UNKNOWN_TIME,
-                ended=_UNKNOWN_TIME,
+                started=began,
+                ended=ended,
                 tiers=details.get("tiers") or (),
                 prompt_was_cut=details.get("prompt_was_cut") is True,
                 **{field: text(details, name) for name, field in _OWN_KEYS.items()},
@@ -180,14 +180,18 @@ def _usage(details: Json) -> Usage | None:
     return counts if counts.input or counts.output else None
 
 
-def _spend(details: Json) -> Spend:
-    """Take the figures as they stand, so that the totals are the ARC Prize harness's."""
-    usage, cost = section(details, "usage"), number(section(details, "cost"), "total_cost")
+def _times(details: Json) -> list[datetime]:
     try:
         times = [datetime.fromisoformat(details[f"{edge}_timestamp"]) for edge in ("start", "end")]
     except (KeyError, TypeError, ValueError):
-        times = [_UNKNOWN_TIME] * 2
-    began, ended = (time if time.tzinfo else time.replace(tzinfo=UTC) for time in times)
+        return [_UNKNOWN_TIME] * 2
+    return [time if time.tzinfo else time.replace(tzinfo=UTC) for time in times]
+
+
+def _spend(details: Json) -> Spend:
+    """Take the figures as they stand, so that the totals are the ARC Prize harness's."""
+    usage, cost = section(details, "usage"), number(section(details, "cost"), "total_cost")
+    began, ended = _times(details)
     return Spend(
         replies=1,
         cost=cost or 0.0,
