@@ -140,5 +140,5 @@ def test_every_flag_and_every_unambiguous_prefix_keeps_its_meaning():
             assert len({today[flag] for flag in flags}) == 1, (command, flags)
             for prefix in (flag[:end] for flag in flags for end in range(3, len(flag) + 1)):
                 if sum(other.startswith(prefix) for other in old) == 1:
-                    (spelled,) = arguments._spelled_out([prefix], listed)
+                    spelled, _ = arguments._spelled_out([prefix, "mine.yml"], listed)
                     assert today.get(spelled) == today[flags[0]], (command, prefix)

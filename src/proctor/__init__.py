@@ -4,10 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from proctor.api import ProctorError, Run, Scores, run, score
+    from proctor.api import (
+        Matrix,
+        ProctorError,
+        Run,
+        Scores,
+        run,
+        run_async,
+        run_matrix,
+        run_matrix_async,
+        score,
+    )
 
 __version__ = "0.2.0"
-__all__ = ["ProctorError", "Run", "Scores", "run", "score"]
+__all__ = [
+    "Matrix",
+    "ProctorError",
+    "Run",
+    "Scores",
+    "run",
+    "run_async",
+    "run_matrix",
+    "run_matrix_async",
+    "score",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -1,20 +1,23 @@
-"""`proctor.run` and `proctor.score`, for scripts and notebooks. See docs/python.md."""
+"""`proctor.run`, `proctor.score` and their kin, for scripts and notebooks. See docs/python.md."""
 
+import asyncio
+import contextlib
 import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from proctor.config.benchmarks import read_settings, register
-from proctor.config.catalog import Catalog
-from proctor.config.settings import RunSettings, ScoreSettings
+from proctor.config.matrix import is_matrix
+from proctor.config.settings import MatrixSettings, ScoreSettings
 from proctor.core.errors import ProctorError as ProctorError
 from proctor.core.errors import printable
 from proctor.core.files import Json
 from proctor.core.options import Options
-from proctor.engine.plan import make_plan
-from proctor.engine.start import start
-from proctor.report import display
+from proctor.experiment.conduct import Ended, conduct
+from proctor.experiment.until_decided import Decision
 from proctor.report.amend import scored
 from proctor.report.scorer import RunScore
 from proctor.report.sheets import attempt_rows, task_row
@@ -23,6 +26,7 @@ from proctor.store.status import State
 
 PathLike = str | os.PathLike[str]
 S = TypeVar("S", bound=Options)
+T = TypeVar("T")
 
 
 class Scores:
@@ -86,29 +90,100 @@ class Run:
     spent: float
     """Dollars, by this call alone."""
     task_ids: list[str]
+    estimate: Json | None = None
+    """The requests that were left when this call began, and the least and most they could cost."""
+    projection: Json | None = None
+    """What is left is likely to cost: `dollars`, `interval` and `worst_case`."""
 
     def score(self, **options: Any) -> Scores:
         """On the tasks that this run was asked to do."""
         return _scores(options | {"submission_dir": self.folder}, self.task_ids)
 
 
+class Matrix(dict[str, Run]):
+    """The runs by their labels, such as `vllm/smol/arc-agi-1/evaluation`."""
+
+    decisions: Sequence[Decision] = ()
+    """With `until_decided`, one for each dataset."""
+
+
 def run(
-    config: str,
-    data_dir: PathLike,
-    save_submission_dir: PathLike,
+    config: str | None = None,
+    data_dir: PathLike | None = None,
+    save_submission_dir: PathLike | None = None,
     *,
     benchmark: str | PathLike | type | None = None,
     **options: Any,
 ) -> Run:
-    """Run a config on a dataset, or resume. `options` are `proctor run`'s flags, as keywords.
+    """Run a model on a dataset, or resume. `options` are `proctor run`'s flags, as keywords.
 
     Raises ProctorError if the run cannot start. An interrupt lets the requests in flight land.
     """
     named = {"config": config, "data_dir": data_dir, "save_submission_dir": save_submission_dir}
-    settings = _settings(RunSettings, options | named | {"benchmark": benchmark})
-    plan = make_plan(settings, Catalog(settings).config(config))
-    (status,) = start({config: plan}, display, own_signals=False).values()
-    return Run(plan.folder.path, status.state, status.reason, status.spent, plan.selected)
+    return _run(options | named | {"benchmark": benchmark}, Future())
+
+
+def run_matrix(
+    configs: Sequence[str] | None = None,
+    datasets: Sequence[PathLike] | Mapping[str, PathLike] | None = None,
+    **options: Any,
+) -> Matrix:
+    """Run each model on each dataset, with any sweep and repeats, at once and on one budget."""
+    return _run_matrix(options | {"configs": configs, "datasets": datasets}, Future())
+
+
+async def run_async(
+    config: str | None = None,
+    data_dir: PathLike | None = None,
+    save_submission_dir: PathLike | None = None,
+    **options: Any,
+) -> Run:
+    """As `run`. Cancelling it lets the requests in flight land first."""
+    named = {"config": config, "data_dir": data_dir, "save_submission_dir": save_submission_dir}
+    return await _awaited(_run, options | named)
+
+
+async def run_matrix_async(
+    configs: Sequence[str] | None = None,
+    datasets: Sequence[PathLike] | Mapping[str, PathLike] | None = None,
+    **options: Any,
+) -> Matrix:
+    """As `run_matrix`. Cancelling it lets the requests in flight land first."""
+    return await _awaited(_run_matrix, options | {"configs": configs, "datasets": datasets})
+
+
+async def _awaited(work: Callable[[Json, Future[None]], T], options: Json) -> T:
+    """The work has a thread and a loop of its own, so the caller's loop cannot hold a reply up."""
+    cancel: Future[None] = Future()
+    with ThreadPoolExecutor(1) as thread:
+        working = asyncio.wrap_future(thread.submit(work, options, cancel))
+        try:
+            return await asyncio.shield(working)
+        except asyncio.CancelledError:
+            cancel.set_result(None)
+            while not working.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait([working])
+            raise
+
+
+def _run(options: Json, cancel: Future[None]) -> Run:
+    settings = _settings(MatrixSettings, options)
+    runs = conduct(settings, as_matrix=is_matrix(settings), cancel=cancel, only_one=True).runs
+    return _as_run(*runs.values())
+
+
+def _run_matrix(options: Json, cancel: Future[None]) -> Matrix:
+    done = conduct(_settings(MatrixSettings, options), as_matrix=True, cancel=cancel)
+    matrix = Matrix({label: _as_run(ended) for label, ended in done.runs.items()})
+    matrix.decisions = done.decisions
+    return matrix
+
+
+def _as_run(ended: Ended) -> Run:
+    plan, status = ended.plan, ended.status
+    made = (status.state, status.reason, status.spent, plan.selected)
+    return Run(plan.folder.path, *made, ended.estimate, ended.projection)
 
 
 def score(

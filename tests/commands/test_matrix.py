@@ -22,7 +22,7 @@ SET = f"--datasets s={SAMPLES}"
         ("--configs fake", "either --datasets"),
         (f"--configs fake {SET} --run_name x", "either --datasets"),
         (f"--configs fake fake {SET}", "twice"),
-        (f"--configs a/b {SET}", "folder's name"),
+        (f"--configs fake {SET} --repeats 0", "from 1 up"),
         (f"--configs fak {SET}", "Did you mean fake"),
         (f"--configs fake {SET} s/={SAMPLES}", "twice"),
         ("--configs fake --datasets tasks", "NAME=PATH"),

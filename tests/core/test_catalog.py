@@ -85,7 +85,7 @@ def test_a_local_server_needs_no_key_or_price_and_inherits_neither_key_nor_rate(
             ENTRY.replace("1,", "$1,"),
             r"models.yml, config mine: pricing.input .*'\$1'",
         ),
-        ("models.yml", ENTRY.replace("pricing", "prices"), "pricing is missing"),
+        ("models.yml", ENTRY.replace("pricing", "prices"), "write prices as pricing"),
         ("models.yml", ENTRY.replace("model_name", "Model-Name"), "write Model-Name as model_name"),
         ("models.yml", ENTRY + "    provider: gemini", "line 6: the key provider appears twice"),
         ("models.yml", ENTRY + "\tstream: true", "models.yml, line 6"),

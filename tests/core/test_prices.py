@@ -5,6 +5,7 @@ import os
 import pytest
 
 from proctor.config.catalog import Catalog
+from proctor.config.listed_prices import listed_pricing
 from proctor.config.settings import ConfigFiles
 from proctor.core.replies import Usage
 from proctor.engine.estimate import output_bound
@@ -104,3 +105,28 @@ def test_a_retired_provider_loads_and_says_so_when_it_is_run(work):
     run = work.run()
     assert run.code == 1
     assert "GitHub Models was retired" in run.err
+
+
+def test_every_listed_price_agrees_with_the_packages_own_arithmetic():
+    import genai_prices
+
+    checked = 0
+    for provider in ("openai", "anthropic", "google", "x-ai", "aws", "groq"):
+        snapshot = genai_prices.data_snapshot.get_snapshot()
+        for model in next(one for one in snapshot.providers if one.id == provider).models:
+            if not (pricing := listed_pricing(provider, model.id)):
+                continue
+            for prompt in (1000, 200_000, 200_001, 900_000):
+                usage = {"input_tokens": prompt, "cache_read_tokens": 400, "output_tokens": 300}
+                theirs = genai_prices.calc_price(
+                    genai_prices.Usage(**usage), model.id, provider_id=provider
+                )
+                ours = pricing.cost(Usage(input=prompt, cache_read=400, output=300))
+                assert ours.total == pytest.approx(float(theirs.total_price)), model.id
+            checked += 1
+    assert checked > 100
+
+
+def test_a_price_that_may_not_be_the_bill_stays_unknown():
+    assert listed_pricing("openai", "gpt-4o") and not listed_pricing("my-openai-proxy", "gpt-4o")
+    assert not listed_pricing("perplexity", "sonar")  # It has a fee for each request.

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import inspect
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -90,10 +91,12 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
     whole = {flag.replace("_", "-"): flag for n, f in fields.items() for flag in spellings(n, f)}
     older = [spellings(n, f) for n, f in fields.items() if flag_of(f).abbreviate] + [["--help"]]
 
-    def spell(argument: str) -> str:
+    def spell(argument: str, following: str) -> str:
         flag, equals, value = argument.partition("=")
         if not flag.startswith("--") or flag == "--":
             return argument
+        if flag == "--model" and _is_config_file(value if equals else following):
+            flag = "--models"  # It was short for --models-file before it was a flag of its own.
         fitting = [flags[0] for flags in older if any(one.startswith(flag) for one in flags)]
         return (
             whole.get(flag.replace("_", "-"), fitting[0] if len(fitting) == 1 else flag)
@@ -101,4 +104,10 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
             + value
         )
 
-    return [*map(spell, arguments)]
+    return [*map(spell, arguments, [*arguments[1:], ""])]
+
+
+def _is_config_file(text: str) -> bool:
+    path = os.path.expanduser(text)  # noqa: PTH111 (a model's name need not be a valid path)
+    exists = os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
+    return exists or text.lower().endswith((".yml", ".yaml", ".json"))

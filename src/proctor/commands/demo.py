@@ -8,7 +8,7 @@ from proctor.commands import options
 from proctor.commands.run import run_matrix
 from proctor.config import registry
 from proctor.config.benchmarks import SAMPLES
-from proctor.config.settings import Judging, MatrixSettings, Runs
+from proctor.config.settings import Judging, Runs
 from proctor.core.errors import ProctorError
 from proctor.core.files import BUILTIN
 from proctor.judge.survey import sandbox_for
@@ -35,7 +35,7 @@ def demo(settings: options.Demo) -> int:
     failed, next_steps = 0, []
     for name, one in demos.items():
         say(one.heading, "")
-        run = MatrixSettings(
+        run = options.Run(
             configs=tuple(one.configs),
             datasets=(f"{name}={BUILTIN / SAMPLES / one.data}",),
             save_submission_root=root / "submissions",

@@ -15,15 +15,15 @@ from proctor.report.console import complain
 
 
 def _command(options: str, function: str, summary: str) -> registry.Command:
-    module = "config.settings" if options.endswith("Settings") else "commands.options"
-    return registry.Command(f"proctor.{module}:{options}", f"proctor.commands.{function}", summary)
+    paths = f"proctor.commands.options:{options}", f"proctor.commands.{function}"
+    return registry.Command(*paths, summary)
 
 
 COMMANDS = {
     "demo": _command("Demo", "demo:demo", "Run and score the samples, offline."),
-    "run": _command("MatrixSettings", "run:run", "Run configs on datasets, or resume."),
+    "run": _command("Run", "run:run", "Run configs on datasets, or resume."),
     "status": _command("Status", "status:status", "Show runs' progress and scores."),
-    "task": _command("TaskSettings", "run:task", "Run one task."),
+    "task": _command("Task", "run:task", "Run one task."),
     "score": _command("Score", "score:score", "Score a run against its dataset."),
     "report": _command("Report", "report:report", "Rank every run, as a table or a page."),
     "view": _command("View", "report:view", "Browse runs in a local page that follows them."),
@@ -41,8 +41,8 @@ COMMANDS = {
 # The old scripts in the repository's root and in cli/.
 SCRIPTS = {
     "main": COMMANDS["task"],
-    "run_all": _command("RunSettings", "run:run_one", "Run one config on a dataset, or resume."),
-    "run_configs": _command("MatrixSettings", "run:run_matrix", COMMANDS["run"].summary),
+    "run_all": _command("RunAll", "run:run_one", "Run one config on a dataset, or resume."),
+    "run_configs": _command("Run", "run:run_matrix", COMMANDS["run"].summary),
     "scoring": COMMANDS["score"],
 }
 

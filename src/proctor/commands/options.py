@@ -8,10 +8,13 @@ from proctor.config.settings import (
     SUBMISSIONS,
     ConfigFiles,
     Judging,
+    MatrixSettings,
     OnBenchmark,
     OnDataset,
     Runs,
+    RunSettings,
     ScoreSettings,
+    TaskSettings,
 )
 from proctor.core.options import Lower, Options, option, switch
 from proctor.report.output import STDOUT, JsonOutput, output_file
@@ -19,6 +22,18 @@ from proctor.report.output import STDOUT, JsonOutput, output_file
 Level = Literal["debug", "info", "warning", "error"]
 LEVELS = get_args(Level)
 _RUN = "a folder of submissions, or a Kaggle file"
+
+
+class Run(MatrixSettings, JsonOutput):
+    """What to run"""
+
+
+class RunAll(RunSettings, JsonOutput):
+    """What to run"""
+
+
+class Task(TaskSettings, JsonOutput):
+    """One task"""
 
 
 class Status(JsonOutput):

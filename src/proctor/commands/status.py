@@ -3,18 +3,15 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Sequence
 
 from proctor.commands import options
 from proctor.config.settings import OnDataset
-from proctor.core.benchmark import Dataset, Eval
 from proctor.core.errors import ProctorError
-from proctor.core.files import file_stem
 from proctor.report.console import say
 from proctor.report.display import REFRESH, draw, showing, tell
 from proctor.report.output import save_json
-from proctor.report.runs import Run, open_benchmark, open_source
-from proctor.report.scorer import score_run
+from proctor.report.runs import open_benchmark
+from proctor.report.standing import score_begun
 from proctor.report.tables import Standing, progress, standings_table
 from proctor.store.folder import Folder, find_folders
 from proctor.store.status import Status
@@ -42,25 +39,13 @@ def status(settings: options.Status) -> int:
     return 0
 
 
-def standing(
-    status: Status, folder: Folder, benchmark: Eval, dataset: Dataset, ids: Sequence[str]
-) -> Standing:
-    """Score a run so far. Only tasks that have a file are read, which is quick early on."""
-    stored = folder.submissions().keys() | folder.journalled()
-    try:
-        begun = [task_id for task_id in ids if file_stem(task_id) in stored]
-        run = score_run(Run(benchmark, dataset, open_source(folder.path), begun))
-    except ProctorError:  # The dataset has no answers, or the run never began.
-        return Standing.unscored(status)
-    return Standing.scored(status.state, len(ids), run)
-
-
 def _recorded(folder: Folder, status: Status) -> Standing:
     with contextlib.suppress(ProctorError):  # The dataset has moved.
         if manifest := folder.manifest():
             benchmark, dataset = open_benchmark(folder.path, OnDataset(), or_noted=True)
-            return standing(status, folder, benchmark, dataset, manifest.selection or dataset.ids)
-    return Standing.unscored(status)
+            ids = manifest.selection or dataset.ids
+            return Standing.of(status, len(ids), score_begun(folder, benchmark, dataset, ids))
+    return Standing.of(status, status.total, None)
 
 
 def _runs(folders: dict[str, Folder]) -> dict[str, Status]:

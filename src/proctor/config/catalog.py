@@ -1,5 +1,6 @@
 """Finds the config files and lays the user's over the built-in ones."""
 
+import copy
 import difflib
 import io
 import logging
@@ -10,6 +11,8 @@ from pathlib import Path
 from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
+from proctor.config.kwargs import OUTPUT_CAPS
+from proctor.config.listed_prices import listed_pricing
 from proctor.config.models import Endpoint, ModelConfig, RateLimit, is_loopback, provider_name
 from proctor.config.pricing import Pricing
 from proctor.config.settings import ConfigFiles
@@ -20,6 +23,8 @@ from proctor.core.schema import read_yaml, validate
 PACKAGED = Path(__file__).with_name("builtin")
 # A provider's row needs one of these keys to say where its requests go.
 _DESTINATION = {"api", "base_url", "base_url_env"}
+_NEEDED_BY_ANTHROPIC = {"max_tokens": 32_000, "stream": True}
+"""For a model that has no entry. That API demands a cap, and streams any reply this long."""
 
 
 class Catalog:
@@ -42,26 +47,40 @@ class Catalog:
     def names(self) -> list[str]:
         return sorted(self._entries)
 
-    def config(self, name: str) -> ModelConfig:
-        if name not in self._entries:
-            if "," in name:
-                raise ProctorError("--config takes one name. Give several to --configs.")
-            raise UnknownConfig(
-                f"No config is named {name}. {suggest(name, self.names)} "
-                "Your own go in models.yml in the working directory."
-            )
+    def config(self, name: str, changes: Json | None = None) -> ModelConfig:
+        """Return an entry, or else the model that `PROVIDER/NAME` names, with `changes` made."""
         if name in self._clashes:
             raise ProctorError(self._clashes[name])
-        path, entry = self._entries[name]
-        place = f"{path}, config {name}"
-        config = self.resolve(entry, place)
-        config = config.model_copy(update={"pricing": config.pricing or config.endpoint.pricing})
-        if not config.pricing and config.endpoint.api_key_env and not config.base_url:
-            raise ProctorError(
-                f"{place}: pricing is missing. Add `pricing: {{input: 1.0, output: 5.0}}`, "
-                "with the model's US dollars per million tokens."
+        if name in self._entries:
+            path, entry = self._entries[name]
+            place, source = f"{path}, config {name}", f"{path.name}, config {name}"
+        else:
+            entry = self._unlisted(name)
+            place = source = f"The model {name}"
+        if changes:
+            place += " with --set"
+            source = "--set" if any(key.startswith("pricing") for key in changes) else source
+        config = self.resolve(_changed(entry, changes or {}), place)
+        if config.pricing:
+            pricing: Pricing | None = _from(config.pricing, source)
+        elif config.endpoint.pricing:
+            pricing = _from(config.endpoint.pricing, f"provider_config.yml, {config.provider}")
+        else:
+            pricing = listed_pricing(config.provider, config.model_name)
+        return config.model_copy(update={"pricing": pricing})
+
+    def _unlisted(self, name: str) -> Json:
+        provider, _, model = name.partition("/")
+        if "," in name:
+            raise ProctorError("--config takes one name. Give several to --configs.")
+        if not (provider.strip() and model.strip()):
+            raise UnknownConfig(
+                f"No config is named {name}. {suggest(name, self.names)} Name any model as "
+                "PROVIDER/NAME, such as vllm/smol, or add it to models.yml in this folder."
             )
-        return config
+        entry = {"name": name, "provider": provider, "model_name": model}
+        apis = [rows.get(provider_name(provider), {}).get("api") for rows in self._rows.values()]
+        return entry | (_NEEDED_BY_ANTHROPIC if "anthropic" in apis else {})
 
     def resolve(self, entry: Json, place: str) -> ModelConfig:
         """An entry, wherever it was written, with its provider's settings."""
@@ -83,9 +102,13 @@ class Catalog:
         for name, (path, entry) in self._entries.items():
             if entry.get("pricing") and model(entry.get("model_name")) == model(config.model_name):
                 here = provider_name(entry.get("provider")) == config.provider
-                found[here] = validate(Pricing, entry["pricing"], f"{path}, pricing of {name}")
+                pricing = validate(Pricing, entry["pricing"], f"{path}, pricing of {name}")
+                found[here] = _from(pricing, f"{path.name}, config {name}")
         # What a vendor charges says nothing of the same model on a server of one's own.
-        return found.get(True) or (None if config.endpoint.pricing else found.get(False))
+        if config.endpoint.pricing:
+            return found.get(True)
+        listed = found.get(True) or listed_pricing(config.provider, config.model_name)
+        return listed or found.get(False)
 
     def _add_entries(self, path: Path) -> None:
         first: dict[str, int] = {}
@@ -147,6 +170,33 @@ class Catalog:
         if not url or is_loopback(url):
             settings.setdefault("period", 0)
         return Endpoint.model_validate(settings)
+
+
+def _from(pricing: Pricing, source: str) -> Pricing:
+    return pricing.model_copy(update={"source": pricing.source or source})
+
+
+def _changed(entry: Json, changes: Json) -> Json:
+    """Lay settings over an entry. A key with dots reaches into a mapping, and None removes."""
+    if not changes or not isinstance(kwargs := entry.get("kwargs") or {}, dict):
+        return entry
+    outdated = {"kwargs", *(OUTPUT_CAPS if changes.keys() & {*OUTPUT_CAPS} else ())}
+    if any(
+        changes.get(key, entry.get(key)) != entry.get(key) for key in ("model_name", "provider")
+    ):
+        outdated |= {"pricing", "context_window"}
+    changed = {k: copy.deepcopy(v) for k, v in (entry | kwargs).items() if k not in outdated}
+    for key, value in changes.items():
+        *parents, last = key.split(".")
+        inner = changed
+        for parent in parents:
+            if not isinstance(inner.get(parent), dict):
+                inner[parent] = {}
+            inner = inner[parent]
+        inner[last] = copy.deepcopy(value)
+        if value is None:
+            del inner[last]
+    return changed
 
 
 def _layers(

@@ -29,9 +29,9 @@ from proctor.core.replies import Cost, ToolSpec, Usage
 from proctor.core.schema import Strict
 
 _ALIASES = {"google": "gemini", "llamacpp": "llama.cpp", "llama-cpp": "llama.cpp"}
-_CREDENTIAL_KEYS = ("extra_headers", "extra_query")
+CREDENTIAL_KEYS = ("extra_headers", "extra_query")
 # These choose how a request is sent. They do not change the reply, and are not in the body.
-TRANSPORT_KEYS = ("stream", "background", "batch", "timeout", *_CREDENTIAL_KEYS)
+TRANSPORT_KEYS = ("stream", "background", "batch", "timeout", *CREDENTIAL_KEYS)
 _REASONING_KEYS = {"reasoning", "reasoning_effort", "thinking", "thinking_config", "output_config"}
 
 
@@ -144,6 +144,8 @@ class ModelConfig(Strict):
         if "api_key" in merged:
             raise ValueError("move api_key to .env, and name its variable in api_key_env.")
         for key in merged:
+            if str(key).lower() in ("price", "prices", "pricings"):
+                raise ValueError(f"write {key} as pricing.")
             if str(key).lower().replace("-", "_") in cls.model_fields:
                 raise ValueError(f"write {key} as {key.lower().replace('-', '_')}.")
         return own | {"kwargs": check_kwargs(merged)}
@@ -191,7 +193,7 @@ class ModelConfig(Strict):
     @property
     def public_kwargs(self) -> Json:
         """`kwargs` without the parts that can carry a credential."""
-        return {key: value for key, value in self.kwargs.items() if key not in _CREDENTIAL_KEYS}
+        return {key: value for key, value in self.kwargs.items() if key not in CREDENTIAL_KEYS}
 
     @property
     def body(self) -> Json:
@@ -263,7 +265,7 @@ class ModelConfig(Strict):
     def redact(self, text: str) -> str:
         """Remove this config's credentials from text. Servers quote them in error messages."""
         secrets = [self._key or os.environ.get(self.key_variable or "", "").strip()]
-        for part in _CREDENTIAL_KEYS:
+        for part in CREDENTIAL_KEYS:
             values = self.kwargs.get(part)
             if isinstance(values, dict):
                 secrets += [word for value in values.values() for word in str(value).split()[-1:]]

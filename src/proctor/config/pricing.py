@@ -26,6 +26,8 @@ class Tier(Rates):
 
 class Pricing(Rates):
     date: str | None = None
+    source: str | None = None
+    """Where the prices came from: a config file, or the genai-prices package."""
     tiers: tuple[Tier, ...] = ()
     multipliers: dict[str, PositiveFloat] = Field(default_factory=dict)
     """The model's own factor for a service tier, such as `{"priority": 2.5}`."""

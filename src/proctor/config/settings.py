@@ -1,20 +1,38 @@
 """The engine's options. A benchmark's own are in its folder."""
 
+import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from proctor.core.errors import UsageError
 from proctor.core.files import Json
-from proctor.core.options import Count, Options, option, switch
+from proctor.core.options import Count, Options, option, spellings, switch
 
 SAMPLE_TASKS = Path("data/sample/tasks")
 SUBMISSIONS = Path("submissions")
 
 Takes = Literal["all", "scoring", "grading", "selecting", None]
 Dollars = Annotated[float, Field(ge=0)]
-Pairs = BeforeValidator(lambda v: [f"{k}={v[k]}" for k in v] if isinstance(v, dict) else v)
+Pairs = BeforeValidator(
+    lambda v: (
+        [f"{k}={v[k]}" for k in v]
+        if isinstance(v, Mapping)
+        else [*map(str, v)]
+        if isinstance(v, list | tuple)
+        else v
+    )
+)
 _FILES = {"metavar": "FILE", "action": "append"}
 
 
@@ -179,15 +197,44 @@ class RunSettings(OnBenchmark, Running):
     )
     log_name: str = "{task_id}.jsonl"
     metrics_name: str | None = None
+    repeat: int | None = None
+    """Which of several independent runs this is."""
+    overrides: Json = Field(default_factory=dict)
+    """The model's settings that were changed for this run, for its label."""
 
 
 class MatrixSettings(RunSettings):
     """Several runs at once"""
 
-    configs: tuple[str, ...] = option((), "run each of these on each dataset", "--configs")
-    datasets: tuple[str, ...] = option(
-        (), "the datasets; a name may nest, as v2/eval", "--datasets", metavar="NAME=PATH"
+    model: tuple[str, ...] = option(
+        (),
+        "a model that needs no config, such as vllm/smol; may be repeated",
+        metavar="PROVIDER/NAME",
+        action="append",
     )
+    base_url: str | None = option(None, "send the models' requests here", metavar="URL")
+    set: Json = option(
+        {},
+        "change a setting of the models, such as temperature=0.3; may be repeated",
+        metavar="KEY=VALUE",
+        action="append",
+    )
+    configs: tuple[str, ...] = option((), "run each of these on each dataset", "--configs")
+    datasets: Annotated[tuple[str, ...], Pairs] = option(
+        (),
+        "each a path, the name of a fetched dataset, or NAME=PATH; a name may nest, as v2/eval",
+        "--datasets",
+        metavar="DATASET",
+    )
+    sweep: dict[str, list[Any]] = option(
+        {},
+        "one run for each value of a model's setting or a benchmark's option; may be repeated",
+        metavar="KEY=A,B,C",
+        action="append",
+    )
+    repeats: Count | None = option(None, "make N independent runs of each")
+    pilot: Count | None = option(None, "run N random tasks, and project what the rest will cost")
+    until_decided: bool = switch("of two configs, stop once one is clearly ahead", "")
     run_name: str | None = option(
         None, "in place of --datasets: a name for --data_dir", "--run_name --run-name"
     )
@@ -196,6 +243,42 @@ class MatrixSettings(RunSettings):
         "each run saves to PATH/<config>/<name> (default: submissions)",
         "--save_submission_root --save-submission-root",
     )
+
+    @field_validator("set", "sweep", mode="before")
+    @classmethod
+    def _assignments(cls, given: Any, info: ValidationInfo) -> Any:
+        """Read KEY=VALUE. No error quotes a value, which may be a credential."""
+        read = given if isinstance(given, dict) else {}
+        for text in [] if read is given else [given] if isinstance(given, str) else given:
+            key, equals, value = map(str.strip, str(text).partition("="))
+            if not (key and equals and value):
+                raise UsageError(f"--{info.field_name} takes KEY=VALUE, such as temperature=0.3.")
+            if key in read:
+                raise UsageError(f"--{info.field_name} names {key} twice. Leave one out.")
+            read[key] = _values(value) if info.field_name == "sweep" else _value(value)
+        return read
+
+    @model_validator(mode="after")
+    def _one_way_to_stop(self) -> Self:
+        for name in ("pilot", "repeats", "max_tasks_per_run", "overwrite_submission", "shard"):
+            if self.until_decided and getattr(self, name):
+                flag = spellings(name, type(self).model_fields[name])[0]
+                raise UsageError(f"--until-decided cannot be combined with {flag}.")
+        return self
+
+
+def _value(text: str) -> Any:
+    """JSON, in any letter case for true, false and null. Anything else is text."""
+    try:
+        word = text.lower() if text.lower() in ("true", "false", "null") else text
+        return json.loads(re.sub(r"^(-?)\.(?=\d+$)", r"\g<1>0.", word), parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _values(text: str) -> list[Any]:
+    values = _value(f"[{text}]")
+    return values if isinstance(values, list) else [_value(v.strip()) for v in text.split(",") if v]
 
 
 class TaskSettings(RunSettings):
@@ -241,8 +324,8 @@ class Runs(Selection):
     """Which runs"""
 
     root: Path = option(SUBMISSIONS, "a folder with runs in or below it", "root")
-    datasets: tuple[str, ...] = option(
-        (), "for runs by other tools, or whose dataset has moved", "--datasets", metavar="NAME=PATH"
+    datasets: Annotated[tuple[str, ...], Pairs] = option(
+        (), "for runs by other tools, or whose dataset has moved", "--datasets", metavar="DATASET"
     )
 
 
@@ -255,10 +338,3 @@ def named_roles(texts: tuple[str, ...]) -> dict[str, str]:
         if roles.setdefault(role, config) != config:
             raise UsageError(f"--role binds {role} twice. Leave one out.")
     return roles
-
-
-def named_dataset(text: str) -> tuple[str, Path]:
-    name, _, data = text.partition("=")
-    if not name or not data:
-        raise UsageError(f"--datasets takes NAME=PATH, such as v1/eval=data/v1, not {text}.")
-    return name, Path(data).expanduser()

@@ -276,6 +276,8 @@ class Eval(ABC):
     chosen_strategy: Strategy | None = None
     bound_roles: Mapping[str, Json] = {}
     """The config and settings of each role, as the run recorded them."""
+    repeat_number = 1
+    """Which of several independent runs this is. Each draws other random numbers."""
 
     def __init__(self, options: Any) -> None:
         self.options = options

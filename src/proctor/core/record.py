@@ -87,6 +87,10 @@ class Record:
     def origin(self) -> Origin:
         return self.origins[0] if self.origins else Origin()
 
+    @property
+    def spend(self) -> Spend:
+        return Spend.total([call.spend for call in self.calls.values()])
+
     def calls_in(self, scope: str) -> dict[str, RecordedCall]:
         return {name: call for name, call in self.calls.items() if is_within(name, scope)}
 

@@ -72,7 +72,8 @@ class TaskContext:
         return RecordedWorkspace(self.scope(name), memory)
 
     def random(self, name: str) -> Random:
-        return Random(digest([self.session.task_id, self._full(name)]))
+        repeat = [number] if (number := self.benchmark.repeat_number) > 1 else []
+        return Random(digest([self.session.task_id, self._full(name), *repeat]))
 
     def has_bought(self, name: str) -> bool:
         record, name = self.session.record, self._full(name)

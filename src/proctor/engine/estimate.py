@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import struct
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from proctor.config.plugins import own_code
 from proctor.core.benchmark import Bound, Question
 from proctor.core.errors import ProctorError, clip
 from proctor.core.replies import Image, Message, Usage
+from proctor.engine.projection import Size
 from proctor.engine.replay import Replay
 from proctor.engine.session import Trace
 
@@ -115,8 +117,9 @@ class Estimate:
     variants: dict[str, ModelConfig] = field(default_factory=dict)
     """For each role that is offered tools or a schema, a config of such a call."""
 
-    def add_task(self, replay: Replay, configs: Mapping[str, ModelConfig]) -> None:
+    def add_task(self, replay: Replay, configs: Mapping[str, ModelConfig]) -> Size:
         """Add what an offline replay could not answer, and what its bounds say may follow."""
+        requests, low, high = self.requests, self.low, self.high
         record, questions = replay.session.record, dict[str, Question]()
         scopes = {
             a.scope: (a, trace) for a, trace in replay.traces if a.counted and not trace.is_whole
@@ -139,6 +142,8 @@ class Estimate:
                 self._add(question, config := question.sent_with(configs[question.role]))
                 if question.tools or question.output_schema:
                     self.variants[question.role] = config
+        most = self.high - high if self.is_bounded else math.inf
+        return Size(self.requests - requests, self.low - low, most)
 
     def _add(self, question: Question, config: ModelConfig) -> None:
         self.requests += 1

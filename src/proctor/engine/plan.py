@@ -1,5 +1,6 @@
 """Works out what a run has left to do. Making a plan writes nothing and sends nothing."""
 
+import contextlib
 import os
 import shutil
 import time
@@ -25,9 +26,10 @@ from proctor.core.results import TaskResult
 from proctor.engine import needs
 from proctor.engine.estimate import Estimate
 from proctor.engine.limits.spend import require_bound
+from proctor.engine.projection import Sample, Size, project
 from proctor.engine.replay import Replay, replaying
 from proctor.engine.resume import Conflicts, read_saved
-from proctor.engine.selection import select
+from proctor.engine.selection import select, shuffled
 from proctor.judge import process
 from proctor.judge.judge import Judge
 from proctor.store.finished import Finished
@@ -42,9 +44,12 @@ from proctor.store.manifest import (
     recorded_options,
     recorded_pricing,
 )
-from proctor.store.status import Status
+from proctor.store.status import Projection, Status
 
 MIN_FREE_BYTES = 20 * MB
+MOST_SAMPLED = 100
+SAMPLED_BYTES = 20 * MB
+"""How much of the finished work a plan reads for its projection, so that a resume starts soon."""
 
 
 @dataclass
@@ -70,6 +75,9 @@ class Plan:
     redone: set[str] = field(default_factory=set)
     """Set aside by an earlier part of the same overwrite."""
     estimate: Estimate = field(default_factory=Estimate)
+    sizes: dict[str, Size] = field(default_factory=dict)
+    """Of the tasks to do."""
+    samples: list[Sample] = field(default_factory=list)
 
     @property
     def config(self) -> ModelConfig:
@@ -78,6 +86,20 @@ class Plan:
     @property
     def logs(self) -> Path:
         return self.settings.logs_base_dir or Path("logs", as_file_name(self.config.name))
+
+    @property
+    def is_paid(self) -> bool:
+        """Whether the run costs something, and all its prices are known."""
+        prices = [config.pricing for config in self.configs.values()]
+        return all(prices) and any(price and not price.is_free for price in prices)
+
+    @property
+    def projection(self) -> Projection | None:
+        return project(self.samples, [*self.sizes.values()])
+
+    def narrowed(self, ids: Sequence[str]) -> "Plan":
+        """Plan afresh, for only these of the tasks."""
+        return make_plan(self.settings, self.config, ids)
 
     def unfinished(self, status: Status) -> int:
         return len(self.complete) + len(self.todo) - status.done
@@ -90,6 +112,7 @@ class Plan:
             total=len(self.selected),
             done=len(self.complete),
             queued=len(self.todo),
+            projection=self.projection,
             started=time.time(),
             updated=time.time(),
         )
@@ -114,6 +137,8 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
         role: {"config": configs[role].name} | _model(configs[role]) for role in roles
     }
     manifest = _manifest(config, benchmark, dataset, selected)
+    manifest.repeat = settings.repeat or (found.repeat if found else None)
+    manifest.overrides, benchmark.repeat_number = settings.overrides, manifest.repeat or 1
     # A user's benchmark may read its tasks from anywhere, so its submissions are always read.
     files = [value for _, value in benchmark.options if isinstance(value, Path)]
     facts = manifest.model_dump(
@@ -132,6 +157,8 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
     if plan.todo:
         _check_needs(plan)
         manifest.record([_invocation(configs)])
+    elif found:
+        manifest.stopped_early = found.stopped_early
     return plan
 
 
@@ -264,7 +291,7 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
             plan.todo.append(task_id)
             plan.manifest.task_hashes[task_id] = task.digest
             conflicts.check_requests(left := replay(task, record, explore=True))
-            plan.estimate.add_task(left, plan.configs)
+            plan.sizes[task_id] = plan.estimate.add_task(left, plan.configs)
     # Prompts that always fail must not trip the breaker before the others have had their turn.
     plan.todo.sort(key=failed.__getitem__)
     if answered and plan.found and not is_built_in(benchmark):
@@ -272,6 +299,23 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
     conflicts.decide(allow_mixed=plan.settings.allow_mixed)
     if len(plan.broken) == len(selected):
         raise ProctorError(f"None of {count(len(selected), 'task')} can be read. {plan.broken[0]}")
+    if plan.todo and plan.is_paid:
+        _sample(plan, [*dict.fromkeys([*plan.complete, *sorted(known & in_dataset)])], replay)
+
+
+def _sample(plan: Plan, finished: list[str], replay: Callable[..., Replay]) -> None:
+    """Set what some finished tasks cost beside what the estimate would have said of them."""
+    unread = SAMPLED_BYTES
+    for task_id in shuffled(finished, 0)[:MOST_SAMPLED]:
+        if unread < 0 and len(plan.samples) >= 10:
+            break
+        with contextlib.suppress(ProctorError, OSError):
+            unread -= plan.folder.file(task_id).stat().st_size
+            task = plan.dataset.load(task_id)
+            spend = read_saved(plan.folder, task_id, plan.benchmark, task)[0].spend
+            if spend.replies and not spend.unpriced:
+                size = Estimate().add_task(replay(task, Record(), explore=True), plan.configs)
+                plan.samples.append((size, spend.cost))
 
 
 def _check_edited_code(

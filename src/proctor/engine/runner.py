@@ -30,6 +30,7 @@ from proctor.engine.limits.spend import SpendCap, SpendReservations
 from proctor.engine.live import LiveTask
 from proctor.engine.metrics import Timings
 from proctor.engine.plan import Plan
+from proctor.engine.projection import Projector
 from proctor.engine.replay import Replay, offline, read_record
 from proctor.engine.resume import finish_redo, read_saved, take_over
 from proctor.engine.session import Session
@@ -59,7 +60,9 @@ class Runner:
         cap: SpendCap | None,
         say: Callable[[str], None],
         watch: Callable[[Status], None] = lambda status: None,
+        among: int = 1,
     ) -> None:
+        """`among` is how many runs share this process's open files."""
         self.stop = Stop()
         self.status = plan.first_status()
         self._plan = plan
@@ -70,21 +73,14 @@ class Runner:
         self._workspaces = Workspaces(plan.settings)
         self._clients: dict[str, ModelClient] = {}
         self._timings = Timings()
-        self._capacity = capacity()
+        self._capacity = max(capacity() // among, 1)
         most = plan.benchmark.tasks_at_once or self._capacity
         self._tasks_at_once = asyncio.Semaphore(min(most, self._capacity))
         self._calls_at_once = asyncio.Semaphore(plan.benchmark.calls_at_once or sys.maxsize)
         self._suspect = Counter[str]()
+        self._projector = Projector(plan.samples, {i: plan.sizes[i] for i in plan.todo})
         size = plan.settings.max_concurrency or plan.config.endpoint.max_concurrency
         self._slots = Slots(plan.config.provider, size) if size else None
-
-    @property
-    def interrupted(self) -> bool:
-        return self.stop.interrupted
-
-    def interrupt(self) -> None:
-        """The first lets the requests in flight land, and the second gives them up."""
-        self.stop.interrupt(give_up=self.stop.interrupted)
 
     async def run(self) -> Status:
         plan, folder = self._plan, self._plan.folder
@@ -214,6 +210,7 @@ class Runner:
             trace = traceback.format_exc()
             log.record("ERROR", f"The task failed: {error!r}. See {log.path}.", exception=trace)
         await self._workspaces.close(task_id)
+        self._projector.end(task_id, 0, is_sample=False)
         self.status.handled += 1
 
     async def _solve(self, task_id: str, log: TaskLog) -> bool:
@@ -229,6 +226,7 @@ class Runner:
             return True  # Another process has finished it.
         journal, clock = folder.journal(task_id), TaskClock(plan.settings.max_task_timeout)
         journal.add_to(record)
+        paid_before = record.spend.cost
         record.origins = [
             Origin(config.name, config.model_name, None, config.public_kwargs, config.provider)
         ]
@@ -238,6 +236,8 @@ class Runner:
         if any(trace.questions for _, trace in replay.traces) and record.calls:
             # A sibling's reply may have made the call that failed needless.
             replay = await offline(benchmark, task, record, config=config, referee=live)
+        is_sample = plan.is_paid and replay.complete and not record.spend.unpriced
+        self._projector.end(task_id, record.spend.cost - paid_before, is_sample=is_sample)
         for fault in replay.faults:
             trace = fault.__cause__ and "".join(traceback.format_exception(fault.__cause__))
             log.record("ERROR", str(fault), **({"exception": trace} if trace else {}))
@@ -329,6 +329,7 @@ class Runner:
         self.status.state, self.status.updated = state, time.time()
         if self.stop.reason and state != "done":
             self.status.reason = self.stop.reason
+        self.status.projection = self._projector.now(self.status.spent)
         self._plan.folder.write_status(self.status)
         self._watch(self.status)
 

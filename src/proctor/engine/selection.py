@@ -17,8 +17,7 @@ def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]
         ids = _find(dataset, _listed(selection.task_list_file))
     ids = benchmark.select(dataset, ids)
     if selection.shuffle is not None:
-        # By hash, so that the order is the same on every Python and for any listing order.
-        ids.sort(key=lambda task_id: digest([selection.shuffle, task_id]))
+        ids = shuffled(ids, selection.shuffle)
     try:
         os.fsencode(" ".join(map(file_stem, ids)))
     except UnicodeEncodeError as error:
@@ -41,6 +40,11 @@ def share(ids: list[str], shard: str | None) -> list[str]:
     # By hash, since neighbouring ids are often alike in difficulty.
     own = {*sorted(ids, key=lambda task_id: digest(["shard", task_id]))[index - 1 :: shards]}
     return [task_id for task_id in ids if task_id in own]
+
+
+def shuffled(ids: list[str], seed: int) -> list[str]:
+    """Sort by hash, so that the order is the same on every Python and for any listing order."""
+    return sorted(ids, key=lambda task_id: digest([seed, task_id]))
 
 
 def _listed(path: Path) -> list[tuple[str, str]]:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from functools import partial
 from typing import Protocol
 
 from proctor.config.benchmarks import offered
@@ -12,13 +14,15 @@ from proctor.core.concurrency import run_blocking
 from proctor.core.errors import UsageError
 from proctor.core.options import spellings
 from proctor.core.strategy import StrategyOptions
-from proctor.engine.limits.spend import spend_cap
+from proctor.engine.limits.spend import SpendCap, spend_cap
 from proctor.engine.plan import Plan
 from proctor.engine.runner import Runner
 from proctor.engine.stop import on_interrupt
 from proctor.store.status import Status
 
 INTERRUPTED = "Letting the requests in flight land. Interrupt again to give them up."
+
+Execute = Callable[[Mapping[str, Plan]], dict[str, Status]]
 
 
 class Display(Protocol):
@@ -39,42 +43,77 @@ def start(
     display: Display,
     *,
     in_children: bool = False,
-    own_signals: bool = True,
+    cancel: Future[None] | None = None,
     during: AbstractContextManager[object] | None = None,
+    rounds: Callable[[Execute], dict[str, Status]] | None = None,
 ) -> dict[str, Status]:
     """Carry out the plans, and return their statuses by the same labels.
 
-    Several plans need `in_children`. Without `own_signals`, an interrupt ends in KeyboardInterrupt.
-    `during` is entered once nothing can refuse the runs, and left when they have ended.
+    With `cancel`, signals are left to the caller: Ctrl-C ends in KeyboardInterrupt, and finishing
+    that future interrupts the runs too. `during` is entered once nothing can refuse the runs, and
+    left when they have ended. `rounds` may carry out the plans piece by piece, on one spend cap.
     """
-    label, first = next(iter(plans.items()))
-    _check_options(plans, first.settings)
-    display.preflight(plans, first.settings)
-    if first.settings.dry_run:
+    settings = next(iter(plans.values())).settings
+    _check_options(plans, settings)
+    display.preflight(plans, settings)
+    if settings.dry_run:
         return {label: plan.first_status() for label, plan in plans.items()}
-    with during or contextlib.nullcontext(), spend_cap(first.settings) as cap:
+
+    def execute(plans: Mapping[str, Plan]) -> dict[str, Status]:
         if in_children:
             from proctor.engine.launcher import Launcher  # A single run need not import it.
 
-            runs: Launcher | Runner = Launcher(plans, cap, display.tell)
+            runs: Launcher | _InThisProcess = Launcher(plans, cap, display.tell)
         else:
-            runs = Runner(first, cap, display.say)
-
-        def statuses() -> dict[str, Status]:
-            return {label: runs.status} if isinstance(runs, Runner) else runs.statuses
+            runs = _InThisProcess(plans, cap, display)
 
         def interrupt() -> None:
             if not runs.interrupted:
                 display.say(INTERRUPTED)
             runs.interrupt()
 
-        async def run() -> dict[str, Status]:
-            with on_interrupt(interrupt) if own_signals else contextlib.nullcontext():
-                async with display.showing(statuses):
-                    await runs.run()
-            return statuses()
+        async def cancelled(future: Future[None]) -> None:
+            await asyncio.shield(asyncio.wrap_future(future))
+            interrupt()
 
-        return asyncio.run(run()) if own_signals else run_blocking(run(), interrupt)
+        async def run() -> dict[str, Status]:
+            with contextlib.ExitStack() as listening:
+                if cancel:
+                    listening.callback(asyncio.create_task(cancelled(cancel)).cancel)
+                else:
+                    listening.enter_context(on_interrupt(interrupt))
+                async with display.showing(lambda: runs.statuses):
+                    await runs.run()
+            return runs.statuses
+
+        return run_blocking(run(), interrupt) if cancel else asyncio.run(run())
+
+    with during or contextlib.nullcontext(), spend_cap(settings) as cap:
+        return rounds(execute) if rounds else execute(plans)
+
+
+class _InThisProcess:
+    """Runs side by side in one event loop. A notebook's classes could not reach a child."""
+
+    def __init__(self, plans: Mapping[str, Plan], cap: SpendCap | None, display: Display) -> None:
+        self.interrupted, self.statuses, self._runners = False, dict[str, Status](), list[Runner]()
+        for label, plan in plans.items():
+            say = partial(display.tell, label) if len(plans) > 1 else display.say
+            self._runners.append(runner := Runner(plan, cap, say, among=len(plans)))
+            self.statuses[label] = runner.status
+
+    def interrupt(self) -> None:
+        """The first lets the requests in flight land, and the second gives them up."""
+        for runner in self._runners:
+            runner.stop.interrupt(give_up=self.interrupted)
+        self.interrupted = True
+
+    async def run(self) -> None:
+        """One run's failure is raised only once the others' paid requests have landed."""
+        runs = (runner.run() for runner in self._runners)
+        for ending in await asyncio.gather(*runs, return_exceptions=True):
+            if isinstance(ending, BaseException):
+                raise ending
 
 
 def _check_options(plans: Mapping[str, Plan], settings: RunSettings) -> None:

@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING
 from rich.console import Console, RenderableType
 from rich.live import Live
 
+from proctor.config.listed_prices import PACKAGE
 from proctor.config.settings import RunSettings
 from proctor.core.errors import ProctorError, count, some
 from proctor.engine.estimate import ASSUMED_OUTPUT
 from proctor.engine.limits.ledger import budget_name
 from proctor.report.console import complain
 from proctor.report.console import say as say
+from proctor.report.forecast import projected
 from proctor.report.tables import progress, progress_line
 from proctor.report.units import dollars, duration
 from proctor.store.status import Status
@@ -93,10 +95,22 @@ def preflight(plans: Mapping[str, Plan], settings: RunSettings) -> None:
         for label, plan in plans.items():
             say(f"[{label}] {_work(plan)}")
         say(*_estimate([plan for plan in plans.values() if plan.todo]))
+        forecast(plans)
     if settings.cost_limit is not None and not settings.skip_preflight:
         _check_limit(list(plans.values()), settings.cost_limit)
     if settings.dry_run:
         say("Dry run: nothing was sent or written.")
+
+
+def forecast(plans: Mapping[str, Plan]) -> None:
+    """Say what the rest of the runs is likely to cost, if their folders hold replies to go by."""
+    left = {label: plan.projection for label, plan in plans.items() if plan.todo and plan.is_paid}
+    for label, projection in left.items() if len(plans) > 1 else ():
+        for line in projected([projection]):
+            tell(label, line)
+    if len(plans) == 1 or (len(left) > 1 and all(left.values())):
+        for line in projected([*left.values()]):
+            say(line)
 
 
 def _work(plan: Plan) -> str:
@@ -128,6 +142,12 @@ def _estimate(plans: list[Plan]) -> Iterator[str]:
         yield "Estimated cost: nothing."
     if unpriced:
         yield f"The cost of {some(unpriced)} is unknown: no pricing is set."
+    for name, config in configs.items():
+        if (price := config.pricing) and (price.source or "").startswith(PACKAGE):
+            yield (
+                f"{name} is priced at ${price.input:g} in and ${price.output:g} out per million "
+                f"tokens, from {price.source}."
+            )
     paid = [config for config in configs.values() if config.pricing and not config.pricing.is_free]
     if uncapped := [config.name for config in paid if not config.max_output_tokens]:
         yield f"With no cap, {ASSUMED_OUTPUT:,} tokens a reply are assumed for {some(uncapped)}."

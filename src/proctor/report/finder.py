@@ -3,13 +3,15 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from proctor.config.benchmarks import dataset_path
-from proctor.config.settings import SUBMISSIONS, OnDataset, Runs, named_dataset
+from proctor.config.datasets import named_datasets
+from proctor.config.settings import SUBMISSIONS, OnDataset, Runs
 from proctor.core.benchmark import Dataset, Eval
-from proctor.core.errors import ProctorError, UsageError
+from proctor.core.errors import ProctorError
 from proctor.core.files import RESULTS
 from proctor.engine.selection import select
 from proctor.report.leaderboard import Found, LeaderboardRow, boards
@@ -79,7 +81,8 @@ class Finder:
     def _open(
         self, place: Path, manifest: Manifest | None, data: Path
     ) -> tuple[Eval, Dataset, list[str]]:
-        key = repr((data, manifest and (manifest.benchmark, manifest.method, manifest.roles)))
+        facts = manifest and (manifest.benchmark, manifest.method, manifest.roles, manifest.repeat)
+        key = repr((data, facts))
         if key not in self._opened:
             is_recorded = manifest and data == Path(manifest.dataset_path)
             settings = OnDataset.within(self.settings, task_dir=None if is_recorded else data)
@@ -121,12 +124,9 @@ class Finder:
 
 
 def _given(texts: Sequence[str]) -> dict[str, Path]:
-    given: dict[str, Path] = {}
-    for name, data in map(named_dataset, texts):
-        if (name := name.strip("/")) in given:
-            raise UsageError(f"--datasets names {name} twice.")
-        given[name] = dataset_path(data)
-        if not given[name].exists():
+    given = {name: dataset_path(data) for name, data in named_datasets(texts).items()}
+    for name, data in given.items():
+        if not data.exists():
             raise ProctorError(f"--datasets {name}: there is no {data}. Check the path.")
     return given
 
@@ -170,5 +170,6 @@ def _config(label: str, dataset: str) -> str:
 
 def _dataset_name(label: str, config: str, data: Path) -> str:
     """The name that a matrix gave it, or else the end of its path."""
-    name = f"/{label}".partition(f"/{config}/")[2].removesuffix(str(SUBMISSIONS)).strip("/")
+    below = re.search(rf"/{re.escape(config)}(,[^/]*)?/(.*)", f"/{label}")  # A sweep adds to it.
+    name = below and below[2].removesuffix(str(SUBMISSIONS)).strip("/")
     return name or PurePosixPath(*data.parts[1:][-2:]).as_posix()

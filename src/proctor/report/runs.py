@@ -90,7 +90,8 @@ def open_benchmark(path: Path, settings: OnDataset, *, or_noted: bool) -> tuple[
                 "with `proctor score --benchmark`."
             )
         benchmark = make_benchmark(name, recorded | settings.options, data, recorded_strategy)
-        benchmark.bound_roles = manifest.roles if manifest else {}
+        if manifest:
+            benchmark.bound_roles, benchmark.repeat_number = manifest.roles, manifest.repeat or 1
         return benchmark, open_dataset(benchmark, data)
     except ProctorError as error:
         is_as_recorded = not (settings.task_dir or settings.benchmark or settings.options)

@@ -29,6 +29,14 @@ def t_interval(values: Sequence[float]) -> Interval | None:
     return fmean(values) - half, fmean(values) + half
 
 
+def cost_interval(dollars: float, error: float, freedom: int) -> Interval:
+    """Student's interval on the scale of cube roots, where a skewed cost is close to normal."""
+    reach = _t_critical(freedom) * error
+    if dollars <= reach / 3:
+        return 0.0, dollars + 7 * reach / 3
+    return dollars * (1 - reach / dollars / 3) ** 3, dollars * (1 + reach / dollars / 3) ** 3
+
+
 def difference_interval(differences: Sequence[float], unit: str | None) -> Interval | None:
     """Return an interval for the mean of paired differences.
 

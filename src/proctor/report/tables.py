@@ -12,6 +12,7 @@ from rich.text import Text
 from proctor.core.errors import count, printable
 from proctor.core.files import Json
 from proctor.core.results import Outcome, Spend
+from proctor.report.forecast import forecast, projected
 from proctor.report.scorer import RunScore
 from proctor.report.stats import Interval
 from proctor.report.units import duration, figure, provisional, span, spent, total_cost
@@ -52,6 +53,8 @@ def progress_line(status: Status) -> str:
     parts.append(f"spent {total_spent([status])}")
     if status.seconds_left is not None:
         parts.append(f"{duration(status.seconds_left)} left")
+    if status.is_live and status.projection:
+        parts.append(f"projected {forecast([status.projection])} more")
     if status.is_live and status.budget and status.budget.paused >= 1:
         parts.append(f"paused by a 429 for {duration(status.budget.paused)}")
     return f"{status.state}: {', '.join(parts)}"
@@ -61,7 +64,7 @@ def progress(runs: Mapping[str, Status], width: int = 400, height: int = 10_000)
     """Draw the runs and their rate budgets. To fit, shorten labels and leave idle runs out."""
     budgets = _budgets(runs.values())
     busy_first = sorted(runs, key=lambda name: (not runs[name].in_flight, not runs[name].is_live))
-    shown = set(busy_first[: max(height - budgets.row_count - 4, 1)])
+    shown = set(busy_first[: max(height - budgets.row_count - 6, 1)])
     table = new_table(["run", "state"], ["done", "in flight", "errors", "spend", "left"])
     room = max(width - FIGURES_WIDTH, 12)
     for label, status in runs.items():
@@ -84,7 +87,8 @@ def progress(runs: Mapping[str, Status], width: int = 400, height: int = 10_000)
         )
         figures = (f"{done}/{total}", str(in_flight), str(errors), total_spent(runs.values()))
         table.add_row(f"all {len(runs)}", "", *figures, style="bold")
-    return Group(table, budgets)
+    projections = [status.projection for status in runs.values() if status.is_live]
+    return Group(table, budgets, *map(Text, projected(projections)))
 
 
 def total_spent(runs: Iterable[Status]) -> str:
@@ -134,18 +138,14 @@ class Standing:
     unit: str | None = None
 
     @classmethod
-    def unscored(cls, status: Status) -> Self:
-        spend = Spend(status.replies, status.spent, status.unpriced)
-        return cls(status.state, status.total, status.done, spend)
-
-    @classmethod
-    def scored(cls, state: str, total: int, run: RunScore) -> Self:
+    def of(cls, status: Status, total: int, run: RunScore | None) -> Self:
         """`run` need only have the tasks with a file; the others score nothing."""
-        done = sum(task.complete for task in run.tasks)
+        if not run:
+            spend = Spend(status.replies, status.spent, status.unpriced)
+            return cls(status.state, status.total, status.done, spend)
+        done, spend = sum(task.complete for task in run.tasks), run.spend + run.grading
         interval = run.interval if done and done == total else None
-        return cls(
-            state, total, done, run.spend + run.grading, run.score, interval, run.benchmark.unit
-        )
+        return cls(status.state, total, done, spend, run.score, interval, run.benchmark.unit)
 
     def as_json(self) -> Json:
         """`score` is the mean over all the tasks, done or not."""
@@ -172,6 +172,17 @@ def standings_table(standings: Mapping[str, Standing]) -> Table:
         total = sum((row.spend for row in standings.values()), Spend())
         table.add_row("all", "", "", "", "", total_cost(total), style="bold")
     return table
+
+
+def standing_line(row: Standing) -> str:
+    """Give one run's result in a line."""
+    score, interval = _score(row)
+    cost = f"Cost: {total_cost(row.spend)}."
+    if row.score is None:
+        return f"There is no score, as the dataset has no answers. {cost}"
+    score += f" {row.unit}" if row.unit and row.done == row.total else ""
+    score += f" (95% interval {interval})" if row.interval else ""
+    return f"Score: {score} on {count(row.total, 'task')}. {cost}"
 
 
 def _score(row: Standing) -> tuple[str, str]:

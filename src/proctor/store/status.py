@@ -23,6 +23,17 @@ class Budget(BaseModel):
     paused: float = 0.0
 
 
+class Projection(BaseModel):
+    """What the rest of a run is likely to cost, going by its finished tasks."""
+
+    dollars: float
+    error: float | None
+    """The standard error. One task gives none."""
+    tasks: int
+    """How many it goes by."""
+    worst: float | None
+
+
 class Status(BaseModel):
     run_id: str
     config: str
@@ -43,6 +54,7 @@ class Status(BaseModel):
     spent: float = 0.0
     unpriced: int = 0
     budget: Budget | None = None
+    projection: Projection | None = None
     started: float
     updated: float
 
@@ -66,6 +78,11 @@ class Status(BaseModel):
         update["done"] = min(widest.done + others, widest.total)
         update["handled"] = min(update["handled"], widest.queued)
         return widest.model_copy(update=update)
+
+    def after(self, earlier: "Status") -> "Status":
+        """This round of a command, with what its earlier rounds took."""
+        summed = ("errors", "replies", "spent", "unpriced")
+        return self.model_copy(update={n: getattr(self, n) + getattr(earlier, n) for n in summed})
 
     def mark_killed(self) -> None:
         """For a run whose process is gone without a last word."""

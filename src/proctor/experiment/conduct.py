@@ -1,0 +1,118 @@
+"""Plans a command's runs, starts them, and gathers how they ended."""
+
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+from proctor.config.matrix import Experiment, expand
+from proctor.config.settings import MatrixSettings
+from proctor.core.errors import ProctorError, UsageError
+from proctor.core.files import Json
+from proctor.engine.plan import Plan, make_plan
+from proctor.engine.selection import shuffled
+from proctor.engine.start import start
+from proctor.experiment.until_decided import Decision, UntilDecided
+from proctor.report import display, forecast
+from proctor.report.console import complain
+from proctor.report.standing import score_so_far
+from proctor.report.tables import Standing
+from proctor.store.status import Status
+
+
+@dataclass
+class Ended:
+    plan: Plan
+    status: Status
+
+    @cached_property
+    def standing(self) -> Standing:
+        return Standing.of(self.status, len(self.plan.selected), score_so_far(self.plan))
+
+    @property
+    def estimate(self) -> Json:
+        """Of the work that was left at the start. A cost that is not known is None."""
+        found, is_priced = self.plan.estimate, all(c.pricing for c in self.plan.configs.values())
+        most = found.high if is_priced and found.is_bounded else None
+        return {"requests": found.requests, "least": found.low if is_priced else None, "most": most}
+
+    @property
+    def projection(self) -> Json | None:
+        return forecast.figures([self.status.projection]) if self.status.projection else None
+
+    def as_json(self) -> Json:
+        return self.standing.as_json() | {
+            "folder": str(self.plan.folder.path),
+            "reason": self.status.reason,
+            "spent": self.status.spent,
+            "estimate": self.estimate,
+            "projection": self.projection,
+        }
+
+
+@dataclass
+class Conducted:
+    runs: dict[str, Ended]
+    refused: list[str] = field(default_factory=list)
+    """The runs that could not start, and that --skip-preflight let the others go without."""
+    rest: dict[str, Plan] = field(default_factory=dict)
+    """After a pilot, the plans of the whole runs."""
+    decisions: list[Decision] = field(default_factory=list)
+
+    def as_json(self) -> Json:
+        runs = [{"run": label} | ended.as_json() for label, ended in self.runs.items()]
+        return {"runs": runs, "refused": self.refused, "decisions": [*map(asdict, self.decisions)]}
+
+
+def conduct(
+    settings: MatrixSettings,
+    *,
+    as_matrix: bool,
+    cancel: Future[None] | None = None,
+    only_one: bool = False,
+) -> Conducted:
+    """Without `cancel`, this is a command: it takes the signals, and a matrix gets processes."""
+    experiments = expand(settings, as_matrix=as_matrix)
+    if only_one and len(experiments) > 1:
+        raise UsageError(f"These options make {len(experiments)} runs. Call proctor.run_matrix.")
+    if (in_children := as_matrix and not cancel) and not settings.dry_run:
+        from proctor.engine.launcher import warm_up  # A single run need not import it.
+
+        warm_up(one.config for one in experiments.values())
+    whole = plans = _plans(experiments, settings, as_matrix=as_matrix)
+    if settings.pilot:
+        plans = {
+            label: plan.narrowed(shuffled(plan.selected, settings.shuffle or 0)[: settings.pilot])
+            for label, plan in whole.items()
+        }
+    rounds = UntilDecided(whole) if settings.until_decided else None
+    statuses = start(plans, display, in_children=in_children, cancel=cancel, rounds=rounds)
+    plans = rounds.plans if rounds else plans
+    done = Conducted({label: Ended(plan, statuses[label]) for label, plan in plans.items()})
+    done.refused = [label for label in experiments if label not in plans]
+    done.decisions = rounds.decisions if rounds else []
+    if settings.pilot and not settings.dry_run:
+        for label, plan in whole.items():
+            done.rest[label] = make_plan(plan.settings.replace(no_resume=False), plan.config)
+            statuses[label].projection = done.rest[label].projection
+    return done
+
+
+def _plans(
+    experiments: dict[str, Experiment], settings: MatrixSettings, *, as_matrix: bool
+) -> dict[str, Plan]:
+    """Plan every run. Report all problems together, so that they can be mended in one go."""
+    plans: dict[str, Plan] = {}
+    problems: dict[str, str] = {}
+    for label, one in experiments.items():
+        try:
+            plans[label] = make_plan(*one)
+        except ProctorError as error:
+            if not as_matrix:
+                raise
+            problems.setdefault(str(error), label)
+    for problem, label in problems.items():
+        complain(f"[{label}] {problem}")
+    if problems and not (plans and settings.skip_preflight):
+        refused = len(experiments) - len(plans)
+        raise ProctorError(f"{refused} of {len(experiments)} runs cannot start, so none has.")
+    return plans

@@ -1,0 +1,37 @@
+"""A paired test that stays valid however often it is looked at.
+
+It bets a fixed share of its wealth on each task's difference, for several shares and both signs.
+Between equal models every bet is fair, so by Ville's inequality the mean wealth ever reaches 20
+with a chance of at most 1 in 20.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+DECISIVE = 20
+FIRST_LOOK = 20
+_SHARES = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8)
+
+
+def looks(tasks: int) -> Iterator[int]:
+    """Yield how many tasks are done at each look. A round adds a quarter, and at least 20."""
+    done = 0
+    while done < tasks:
+        yield (done := min(done + max(FIRST_LOOK, done // 4), tasks))
+
+
+def evidence(differences: Sequence[float | None]) -> tuple[float, int]:
+    """Return the wealth, and the sign of the bets that hold most of it.
+
+    A difference lies between -1 and 1. One that is not known loses for both signs, so an outage
+    can delay a decision but never cause one.
+    """
+    counts = Counter(differences).items()
+
+    def wealth(sign: int, share: float) -> float:
+        growth = sum(n * math.log1p(share * (-1 if d is None else sign * d)) for d, n in counts)
+        return math.exp(min(growth, 500))
+
+    sides = {sign: sum(wealth(sign, share) for share in _SHARES) for sign in (1, -1)}
+    return sum(sides.values()) / (2 * len(_SHARES)), max(sides, key=sides.__getitem__)

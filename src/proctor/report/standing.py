@@ -1,0 +1,43 @@
+"""Scores a run as it stands, reading as little as it can."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from proctor.core.benchmark import Dataset, Eval
+from proctor.core.errors import ProctorError
+from proctor.core.files import file_stem
+from proctor.report.runs import Run, open_source
+from proctor.report.scorer import RunScore, score_run
+from proctor.store.finished import noted_grades
+from proctor.store.folder import Folder
+
+if TYPE_CHECKING:
+    from proctor.engine.plan import Plan
+
+
+def score_begun(
+    folder: Folder, benchmark: Eval, dataset: Dataset, ids: Sequence[str]
+) -> RunScore | None:
+    """Score the tasks that have a file. None if the dataset has no answers, or nothing began."""
+    stored = folder.submissions().keys() | folder.journalled()
+    try:
+        begun = [task_id for task_id in ids if file_stem(task_id) in stored]
+        return score_run(Run(benchmark, dataset, open_source(folder.path), begun))
+    except ProctorError:
+        return None
+
+
+def score_so_far(plan: Plan) -> RunScore | None:
+    """Score a run that has just ended. The tasks that it finished itself are graded already."""
+    noted, journalled = noted_grades(plan.folder), plan.folder.journalled()
+    fresh = {
+        task_id: noted[task_id]
+        for task_id in plan.todo
+        if task_id in noted and noted[task_id].complete and file_stem(task_id) not in journalled
+    }
+    others = [task_id for task_id in plan.selected if task_id not in fresh]
+    if run := score_begun(plan.folder, plan.benchmark, plan.dataset, others):
+        run.tasks += fresh.values()
+    return run

@@ -1,0 +1,42 @@
+"""The test behind --until-decided, by simulation."""
+
+import csv
+import random
+from statistics import fmean
+
+import pytest
+
+from proctor.report.sequential import DECISIVE, evidence, looks
+from tests.support import SHARED, needs_shared
+
+
+def stops(differences):
+    """After how many tasks it is decided, and for which sign. The sign is 0 if it never is."""
+    for size in looks(len(differences)):
+        strength, sign = evidence(differences[:size])
+        if strength >= DECISIVE:
+            return size, sign
+    return len(differences), 0
+
+
+@pytest.mark.parametrize(
+    ("gaps", "weights"),
+    [
+        ([1, 0, -1], [1, 8, 1]),
+        ([1, -1], [1, 1]),
+        ([0.25, -1], [4, 1]),  # Many small wins, and a few large losses.
+        ([1, 0, None], [1, 2, 1]),  # Every loss is hidden by an outage.
+    ],
+)
+def test_equal_models_are_called_different_at_most_one_time_in_twenty(gaps, weights):
+    dice = random.Random(0)
+    assert fmean(stops(dice.choices(gaps, weights, k=880))[1] != 0 for _ in range(500)) <= 0.05
+
+
+@needs_shared
+def test_the_saving_on_livecodebench():
+    with (SHARED.parent / "paired/livecodebench.csv").open() as file:
+        gaps = [int(row["o1_mini"]) - int(row["o1_preview"]) for row in csv.DictReader(file)]
+    dice = random.Random(0)
+    sizes, signs = zip(*(stops(dice.sample(gaps, len(gaps))) for _ in range(200)), strict=True)
+    assert set(signs) == {1} and fmean(sizes) < 0.3 * len(gaps)
