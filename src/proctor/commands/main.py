@@ -24,6 +24,7 @@ COMMANDS = {
     "run": _command("Run", "run:run", "Run configs on datasets, or resume."),
     "status": _command("Status", "status:status", "Show runs' progress and scores."),
     "task": _command("Task", "run:task", "Run one task."),
+    "merge": _command("Merge", "merge:merge", "Join the folders of a run's shards."),
     "score": _command("Score", "score:score", "Score a run against its dataset."),
     "report": _command("Report", "report:report", "Rank every run, as a table or a page."),
     "view": _command("View", "report:view", "Browse runs in a local page that follows them."),

@@ -9,6 +9,7 @@ from proctor.config.settings import (
     ConfigFiles,
     Judging,
     MatrixSettings,
+    MergeSettings,
     OnBenchmark,
     OnDataset,
     Runs,
@@ -149,6 +150,10 @@ class OneRun(OnDataset):
 
 class Validate(OneRun, JsonOutput):
     """What to check"""
+
+
+class Merge(MergeSettings, JsonOutput):
+    """What to merge"""
 
 
 class Logs(Options):

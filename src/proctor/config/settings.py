@@ -57,7 +57,15 @@ class ConfigFiles(Options):
     )
 
 
-class Selection(Options):
+class Sharded(Options):
+    """Which tasks"""
+
+    shard: Annotated[str, AfterValidator(_shard)] | None = option(
+        None, "only the Ith of N equal shares of the tasks; see `proctor merge`", metavar="I/N"
+    )
+
+
+class Selection(Sharded):
     """Which tasks"""
 
     takes: ClassVar[Takes] = "selecting"
@@ -76,9 +84,6 @@ class Selection(Options):
         metavar="SEED",
     )
     limit: Count | None = option(None, "only the first N tasks, the same ones each time", "--limit")
-    shard: Annotated[str, AfterValidator(_shard)] | None = option(
-        None, "only the Ith of N equal shares of those tasks; see `proctor merge`", metavar="I/N"
-    )
 
 
 class OnBenchmark(Selection):
@@ -318,6 +323,20 @@ class ScoreSettings(OnDataset, Judging, ConfigFiles):
         const="",
         metavar="CONFIG",
     )
+
+
+class MergeSettings(Options):
+    """What to merge"""
+
+    sources: tuple[Path, ...] = option((), "runs, or the roots of matrices", "sources")
+    into: Path = option(..., "the folder to make, or to add to")
+    task_dir: tuple[Path, ...] = option(
+        (),
+        "a dataset that is not where the runs recorded it; may be repeated",
+        "--task_dir --data_dir",
+        action="append",
+    )
+    benchmark: str | None = option(None, "a plug-in's file, if the runs used one", metavar="FILE")
 
 
 class Runs(Selection):

@@ -63,6 +63,8 @@ class Spend:
     output_tokens: int = 0
     total_tokens: int = 0
     duration: float = 0.0
+    duplicates: int = 0
+    """Replies that are not used, because a merge kept another folder's copy of the task."""
 
     @classmethod
     def of(cls, reply: Reply) -> "Spend":

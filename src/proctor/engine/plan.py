@@ -139,6 +139,8 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
     manifest = _manifest(config, benchmark, dataset, selected)
     manifest.repeat = settings.repeat or (found.repeat if found else None)
     manifest.overrides, benchmark.repeat_number = settings.overrides, manifest.repeat or 1
+    if settings.shard:
+        manifest.shards = sorted({settings.shard, *(found.shards if found else ())})
     # A user's benchmark may read its tasks from anywhere, so its submissions are always read.
     files = [value for _, value in benchmark.options if isinstance(value, Path)]
     facts = manifest.model_dump(

@@ -94,11 +94,17 @@ def notes(run: RunScore) -> Iterator[str]:
         cause = plain.get(reason or "") or clip(reason or "", 160)
         yield f"{count(times, 'attempt')} {words(outcome)}: {cause}"
     uncounted = sum(a.spend.replies > 0 for task in run.tasks for a in task.uncounted)
-    unsaved = sum(task.unsaved.replies for task in run.tasks)
+    unsaved = sum(task.unsaved.replies for task in run.tasks) - spend.duplicates
     lost = spend.lost_calls + run.grading.lost_calls
     for number, noun, plural, remark in (
         (uncounted, "attempt", None, "charged but not counted: past --num_attempts, or a repeat"),
         (unsaved, "reply", "replies", "charged, but so far only in a journal"),
+        (
+            spend.duplicates,
+            "reply",
+            "replies",
+            "charged but not counted: a merge had the task twice",
+        ),
         (spend.discarded, "reply", "replies", "discarded and resampled, which flatters the score"),
         (spend.unpriced, "reply", "replies", "of unknown cost: no usage or no price was recorded"),
         (lost, "call", None, "cut off in flight, which the provider may have billed"),
@@ -142,6 +148,7 @@ def results(run: RunScore) -> Json:
         "replies": spend.replies,
         "replies_with_unknown_cost": spend.unpriced,
         "discarded_replies": spend.discarded,
+        "duplicate_replies": spend.duplicates,
         "lost_calls": spend.lost_calls,
         "problems": run.problems,
         "mixed": run.manifest.mixed if run.manifest else [],

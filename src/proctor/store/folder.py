@@ -79,8 +79,18 @@ class Folder:
     def manifest_file(self) -> Path:
         return self.records / "manifest.json"
 
-    def manifest(self) -> Manifest | None:
+    @property
+    def merge_mark(self) -> Path:
+        """While this exists the folder lacks tasks that are paid for, so nothing may use it."""
+        return self.records / "merging"
+
+    def manifest(self, *, while_merging: bool = False) -> Manifest | None:
         path = self.manifest_file
+        if not while_merging and self.merge_mark.exists():
+            raise ProctorError(
+                f"A merge into {self.path} has not finished. If it was stopped, give the same "
+                "`proctor merge` again."
+            )
         if not path.exists():
             return None
         manifest = read_json(path)

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,19 @@ class PendingJob(NamedTuple):
     request_hash: str | None = None
 
 
+class Paid(NamedTuple):
+    """A request that is on the bill, or may be."""
+
+    name: str
+    spend: Spend
+    failed_cost: float = 0.0
+    """The part of a reply's cost that went on earlier tries."""
+
+    @property
+    def certainty(self) -> tuple[bool, float]:
+        return bool(self.spend.replies), self.spend.cost
+
+
 class Journal:
     """Verdicts have a file of their own, since they are large and scoring never needs them."""
 
@@ -40,6 +54,10 @@ class Journal:
         """Requests that went out and gave no reply, yet may be on the bill."""
         self.charged: dict[str, list[tuple[Usage, Cost]]] = defaultdict(list)
         """Requests that gave no reply, and whose usage the provider did report."""
+        self.duplicates: dict[str, Paid] = {}
+        """By request id, what a merge found paid for in another copy of the task."""
+        self._charged_tries: dict[str, dict[str, Paid]] = defaultdict(dict)
+        self._last_try: dict[str, str] = {}
         self._verdicts = verdicts
         self._listed = False
         """Whether the file's entry in its folder has been synced."""
@@ -55,6 +73,17 @@ class Journal:
     def pending(self) -> dict[str, str | None]:
         return {name: job.request_hash for name, job in self.jobs.items()}
 
+    @property
+    def paid(self) -> dict[str, Paid]:
+        """The task's own requests, by id. One with no known outcome counts as a lost call."""
+        unknown = [(name, i) for name, ids in self.lost.items() for i in ids]
+        unknown += [(name, job.request_id) for name, job in self.jobs.items()]
+        return (
+            {i: Paid(name, Spend(lost_calls=1)) for name, i in unknown}
+            | {i: one for tries in self._charged_tries.values() for i, one in tries.items()}
+            | {r.request_id: Paid(n, Spend.of(r), r.failed_cost) for n, r in self.replies.items()}
+        )
+
     def add_to(self, record: Record) -> None:
         """Add what the submission file does not have yet."""
         for name, call in self.calls.items():
@@ -69,9 +98,12 @@ class Journal:
 
     def unsaved(self, saved: Collection[str], *, grading: bool = False) -> Spend:
         """Add up what solving or grading paid, or may have, besides the replies with these ids."""
+        ours = {*saved, *(reply.request_id for reply in self.replies.values())}
+        extra = {i: one for i, one in self.duplicates.items() if i not in ours}
         spends = [
+            *((n, replace(spend, duplicates=spend.replies)) for n, spend, _ in extra.values()),
             *((name, Spend(cost=c.total)) for name, own in self.charged.items() for _, c in own),
-            *((name, Spend(lost_calls=len(ids))) for name, ids in self.lost.items()),
+            *((name, Spend(lost_calls=len(ids - extra.keys()))) for name, ids in self.lost.items()),
             *((name, Spend.of(r)) for name, r in self.replies.items() if r.request_id not in saved),
         ]
         return sum((spend for name, spend in spends if is_grading(name) == grading), Spend())
@@ -126,6 +158,8 @@ class Journal:
     def _apply(self, entry: Json) -> None:
         name = entry["name"]
         prompt = [*map(Message.model_validate, entry.get("prompt", ()))]
+        if entry["kind"] in ("sent", "job"):
+            self._last_try[name] = entry["request_id"]
         match entry["kind"]:
             case "sent":
                 self.lost[name].add(entry["request_id"])
@@ -141,7 +175,12 @@ class Journal:
                 if not entry["maybe_billed"]:
                     self.lost[name].remove(entry["request_id"])
             case "charged":
-                self.charged[name].append((Usage(**entry["usage"]), Cost(**entry["cost"])))
+                self.charged[name].append((Usage(**entry["usage"]), cost := Cost(**entry["cost"])))
+                tried = Paid(name, Spend(cost=cost.total))
+                self._charged_tries[name][self._last_try.get(name, str(name))] = tried
+            case "duplicate":
+                paid = Paid(name, Spend(**entry["spend"]), entry["failed_cost"])
+                self.duplicates[entry["request_id"]] = paid
             case "reply":
                 self._keep(name, RecordedCall(Reply.model_validate(entry["reply"]), prompt))
             case "overflow":
@@ -155,7 +194,17 @@ class Journal:
         self.calls[name] = call
         self.lost.pop(name, None)
         self.charged.pop(name, None)
+        self._charged_tries.pop(name, None)
         self.jobs.pop(name, None)
+
+
+def with_duplicates(journal: str, duplicates: Mapping[str, Paid]) -> str:
+    """Return a journal's text with these duplicates in place of the ones that it had."""
+    lines = [line for line in journal.split("\n") if not line.startswith('{"kind": "duplicate"')]
+    for request_id, paid in duplicates.items():
+        entry = {"kind": "duplicate", "request_id": request_id} | paid._asdict()
+        lines.append(json.dumps(entry | {"spend": vars(paid.spend)}))
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def _plain(messages: Sequence[Message]) -> list[Json]:

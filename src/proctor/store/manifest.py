@@ -72,6 +72,8 @@ class Manifest(BaseModel):
     dataset_path: Annotated[str, AfterValidator(_is_path)]
     selection: list[str] | None = None
     """The tasks of the latest run, unless that was the whole dataset."""
+    shards: list[str] = []
+    """Each `--shard` that was run here or merged in, since the last run without one."""
     task_hashes: dict[str, str] = {}
     served_by: list[str] = []
     """The models that the server says have answered."""
@@ -106,7 +108,7 @@ class Manifest(BaseModel):
     def override_labels(self) -> list[str]:
         return [f"{key}={_show(value)}" for key, value in public(self.overrides).items()]
 
-    def differences(self, new: "Manifest") -> list[str]:
+    def differences(self, new: "Manifest", wording: str = "{} was {} and is now {}") -> list[str]:
         old, now = (
             new.defaults | {"benchmark": m.benchmark, "config": m.config} | m.settings
             for m in (self, new)
@@ -114,7 +116,7 @@ class Manifest(BaseModel):
         if self.format_version == 1:  # It kept options under their bare names.
             old |= {key: old.pop(key[2:]) for key in new.defaults if key[2:] in old}
         return [
-            f"{key} was {_show(old.get(key))} and is now {_show(now.get(key))}"
+            wording.format(key, _show(old.get(key)), _show(now.get(key)))
             for key in old | now
             if old.get(key) != now.get(key)
         ]

@@ -106,6 +106,20 @@ def test_it_samples_refines_ranks_and_writes_the_tree(work):
     assert read(RESULTS / "final_results.json") == finals
 
 
+@pytest.mark.slow
+def test_the_trees_of_shards_merge_into_one(work):
+    work.fake.script = lambda _: says(lanterns(2))
+    flags = ("--problem_ids", "lanterns,soundings")
+    for n in (1, 2):
+        shard = work.proctor(*command(*flags, "--shard", f"{n}/2", "--root_path", f"tree{n}"))
+        assert (shard.code, len(work.fake.requests)) == (0, n), shard.err
+        assert f"proctor merge tree{n}" in shard.out
+        assert len(read(Path(f"tree{n}/results.json"))) == 1
+    assert work.proctor("merge", "tree1", "tree2", "--into", TREE).code == 0
+    assert (work.proctor(*command(*flags)).code, len(work.fake.requests)) == (0, 2)
+    assert [status["success"] for status in read(TREE / "results.json").values()] == [True] * 2
+
+
 def test_no_private_input_reaches_a_prompt(work):
     work.fake.plays(says("cat >&2; read _; exit 1"))
     for versions in (1, 3):  # So that the private cases have run before the last two prompts.

@@ -19,6 +19,7 @@ from proctor.benchmarks.ale.options import AleOptions, AleSettings
 from proctor.benchmarks.ale.standings import RatingTable
 from proctor.benchmarks.ale.tree.root import Tree
 from proctor.benchmarks.ale.tree.totals import aggregate, summary
+from proctor.commands.merge import after_shard
 from proctor.commands.run import report_end
 from proctor.config.benchmarks import dataset_path
 from proctor.config.catalog import Catalog
@@ -27,6 +28,7 @@ from proctor.config.settings import OnDataset, RunSettings
 from proctor.core.errors import ProctorError, UsageError, count, suggest
 from proctor.core.files import Json, as_file_name
 from proctor.engine.plan import Plan, make_plan
+from proctor.engine.selection import share
 from proctor.engine.start import start
 from proctor.judge.languages import keys_for
 from proctor.report import display
@@ -67,6 +69,7 @@ def ale(settings: AleSettings) -> int:
     # The run's dataset is the problems that were chosen now, and the tree's earlier ones.
     ids = tuple(dict.fromkeys([*tree.earlier_problems(), *chosen, *tree.to_import()]))
     options = options.replace(problem_ids=ids)
+    chosen = share([*chosen], settings.shard)
     record = _experiment(settings, options, config.name, described)
     say(f"Preparing {count(len(chosen), 'problem')}. Tools are built, and inputs made, only once.")
     values = {"benchmark": "ale", "options": options.model_dump(), "logs_base_dir": tree.logs}
@@ -80,11 +83,14 @@ def ale(settings: AleSettings) -> int:
         return int(bool(plan.broken))
     report_end(status := statuses[config.name])
     source = open_source(plan.folder.path)
-    problems = _finish(tree, Run(plan.benchmark, plan.dataset, source, plan.dataset.ids), settings)
+    shown = plan.selected if settings.shard else plan.dataset.ids
+    problems = _finish(tree, Run(plan.benchmark, plan.dataset, source, shown), settings)
     minutes = (time.monotonic() - began) / 60
     write_atomic(tree.root / "time_taken.txt", f"Overall time taken: {minutes:.2f} minutes")
     if unfinished := plan.unfinished(status):
         say(f"{count(unfinished, 'problem')} unfinished. Resume with {again}.")
+    elif settings.shard:
+        say(after_shard(settings.shard, tree.root))
     return status.exit_code or complain_of(problems)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import field_validator, model_validator
 
 from proctor.benchmarks.options import Refining
-from proctor.config.settings import Running
+from proctor.config.settings import Running, Sharded
 from proctor.core.files import is_safe_name
 from proctor.core.options import Count, option, switch
 from proctor.report.output import JsonOutput
@@ -106,7 +106,7 @@ def checkpoints(versions: int) -> list[int]:
     return sorted({2**power for power in range(versions.bit_length())} | {versions})
 
 
-class AleSettings(AleOptions, Running, JsonOutput):
+class AleSettings(AleOptions, Running, Sharded, JsonOutput):
     """What to run"""
 
     model_config_path: Path | None = option(

@@ -158,6 +158,7 @@ def _replies(details: Json) -> list[Reply]:
                 request_id=request_id or "",
                 started=began,
                 ended=ended,
+                failed_cost=number(details, "failed_cost") or 0,
                 tiers=details.get("tiers") or (),
                 prompt_was_cut=details.get("prompt_was_cut") is True,
                 **{field: text(details, name) for name, field in _OWN_KEYS.items()},

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from proctor.core.files import Json, read_json
+from proctor.core.files import Json, as_file_name, read_json
 from proctor.core.schema import validate
 from proctor.engine.call import Try
 from proctor.engine.jobs.control import Controller, NotFound
@@ -52,17 +52,20 @@ class JobStore:
     def path(self) -> Path:
         return self.folder.records / "jobs"
 
+    def file(self, tag: str) -> Path:
+        return self.path / f"{as_file_name(tag)}.json"
+
     def claim(self, tag: str) -> Lock | None:
         """Lock the job for this process. Return None if another process holds it."""
         self.path.mkdir(exist_ok=True)
         return Lock.attempt(self.path / f"{tag}.lock")
 
     def read(self, tag: str) -> JobRecord | None:
-        file = self.path / f"{tag}.json"
+        file = self.file(tag)
         return validate(JobRecord, read_json(file), str(file)) if file.exists() else None
 
     async def write(self, record: JobRecord) -> None:
-        file = self.path / f"{record.tag}.json"
+        file = self.file(record.tag)
         await asyncio.to_thread(lambda: write_atomic(file, json.dumps(dict(record))))
 
     def sweep(self) -> None:
