@@ -297,7 +297,7 @@ def test_the_roots_of_a_matrix(work):
     )
     for n in (1, 2):
         shard = finish(work.fork(*matrix, "--shard", f"{n}/2", "--save_submission_root", f"m{n}"))
-        assert shard.code == 0
+        assert (shard.code, f"proctor merge m{n} " in shard.out) == (0, True)
     runs, asked = merge(work, "m1", "m2")["runs"], len(work.fake.requests)
     assert [r["folder"] for r in runs if r["complete"] == r["tasks"]] == [
         f"submissions/{config}/{name}"

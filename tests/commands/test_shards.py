@@ -16,7 +16,9 @@ def test_shards_are_even_and_cover_each_task_once_whatever_the_order(work):
     work.write("ids.txt", "\n".join(sorted(tasks, reverse=True)))
     orders = [(), ("--shuffle", 7), ("--task_list_file", "ids.txt")]
     for n, order in enumerate(orders, 1):
-        assert work.run("--shard", f"{n}/3", "--output_dir", n, *order).code == 0
+        result = work.run("--shard", f"{n}/3", "--output_dir", n, *order)
+        assert result.code == 0
+        assert f"proctor merge {n} OTHERS --into" in result.out
     shares = [saved(work.path / str(n)) for n in (1, 2, 3)]
     assert ([*map(len, shares)], set().union(*shares)) == ([3, 3, 2], {*tasks})
     assert len(work.fake.requests) == 18

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from proctor.commands.merge import after_shard
 from proctor.commands.options import Run, RunAll, Task
 from proctor.config.matrix import is_matrix
 from proctor.config.settings import SUBMISSIONS, MatrixSettings
@@ -33,7 +34,9 @@ def run_one(settings: Run | RunAll | Task) -> int:
         report_end(ended.status)
         say(standing_line(ended.standing))
         if ended.status.state == "done" and not done.rest:
-            say(f"Next: proctor score --submission_dir {shlex.quote(str(ended.plan.folder.path))}")
+            folder = shlex.quote(str(ended.plan.folder.path))
+            shard = f" --shard {settings.shard}" if settings.shard else ""
+            say(f"Next: proctor score --submission_dir {folder}{shard}")
         _advise(done, ended.plan.logs, ended.plan.folder.path)
     return _end(done, settings)
 
@@ -87,6 +90,8 @@ def _advise(done: Conducted, logs: Path, root: Path) -> None:
     if any(plan.todo for plan in done.rest.values()):
         say("", "That was a pilot. Leave out --pilot to run the rest, which reuses its replies.")
         display.forecast(done.rest)
+    elif not unfinished and (shard := next(iter(done.runs.values())).plan.settings.shard):
+        say(after_shard(shard, root))
     say(f"Open the page with: proctor view {shlex.quote(str(root))}")
 
 
