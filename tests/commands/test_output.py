@@ -86,6 +86,7 @@ def test_a_plug_in_cannot_write_among_the_figures(work):
     assert all(word in done.stderr for word in (b"imported", b"printed", b"written"))
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_is_no_error(work):
     write_run(work, "m", 4)
     process = work.fork("report", "runs", *DATASET, "--html", "-")

@@ -206,6 +206,48 @@ def test_every_report_names_the_overrides_and_an_early_stop(work):
     assert results["stopped_early"] == why and why in results["printed"].out
 
 
+def test_the_score_over_the_answered_tasks_stands_beside_the_lower_bound(work):
+    work.fake.script = oracle(work.tasks(5))
+    # Right twice, wrong twice, right and then an error, and then errors alone.
+    down = error(400, "Down")
+    knows, turns = work.fake.script, iter([None, None, Act("[[9]]"), Act("[[9]]"), None])
+    work.fake.script = lambda seen: next(turns, down) or knows(seen)
+    work.run("--data_dir", "tasks", "--max-concurrency", 1)
+    results = work.score()
+    assert (results["accuracy"], results["answered_tasks"], results["answered_score"]) == (
+        0.4,
+        2,
+        0.5,
+    )
+    assert "Over the 2 answered tasks alone: 50.00%" in results["printed"].out
+    report = work.proctor("report", "--json")
+    assert re.search(r"answered.*>= 40.0% .* 50.0% of 2 ", report.err, re.S)
+    assert json.loads(report.out)["boards"][0]["runs"][0]["answered_score"] == 0.5
+    work.fake.script = knows
+    work.run("--data_dir", "tasks")
+    assert "answered" not in work.score()["printed"].out + work.proctor("report").out
+
+
+def test_the_attempts_can_have_their_answers_and_replies(work):
+    grid = "[[1,2],[3,4]]"
+    texts = [
+        f'=HYPERLINK("x")\n\x1b[2J,"\n{grid}',
+        "\uff1d1 " + "\U0001f600" * 20_000 + " The end.",
+    ]
+    work.fake.plays(*map(Act, texts))
+    work.run("--task_id", "mirror")
+    flags = ("report", "--task_id", "mirror", "--attempts-csv", "-", "--with-replies")
+    first, second = csv.DictReader(work.proctor(*flags).out.splitlines(keepends=True))
+    assert (first["answer"], second["answer"]) == (grid, "")
+    assert first["reply"] == "'" + texts[0].replace("\x1b", "\\x1b")
+    assert second["reply"].startswith("'\uff1d1") and second["reply"].endswith("The end.")
+    assert len(second["reply"].encode("utf-16-le")) < 2 * 32_767
+    assert "reply" not in work.proctor(*flags[:-1]).out
+    assert work.proctor(*flags, "--no-transcripts").code == 2
+    [task] = json.loads(work.proctor("show", work.out, "--limit", 1, "--json").out)["tasks"]
+    assert [attempt["reply"] for attempt in task["attempts"]] == texts
+
+
 @needs_shared
 def test_published_runs(work):
     data = f"v1={SHARED / 'v1/public_eval'}"

@@ -110,6 +110,9 @@ class Report(Runs, JsonOutput):
     html: Path | None = output_file("one page that needs no network", "--html")
     csv: Path | None = output_file("a row a run", "--csv")
     attempts_csv: Path | None = output_file("a row an attempt", "--attempts-csv")
+    with_replies: bool = switch(
+        "add each attempt's answer and reply to --attempts-csv", "--with-replies", abbreviate=False
+    )
     markdown: Path | None = output_file("the leaderboards and their notes", "--markdown")
     json_file: Path | None = output_file(
         "the leaderboards and each task's score; without a FILE, to standard output",
@@ -134,7 +137,7 @@ class Compare(OnDataset, JsonOutput):
     b: Path = option(..., "another, on the same tasks", "b")
 
 
-class Show(OnDataset):
+class Show(OnDataset, JsonOutput):
     """What to show"""
 
     run: Path | None = option(None, "a run; without one, the tasks of --task_dir alone", "run")

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from proctor.commands.options import Report, View
-from proctor.core.errors import ProctorError
+from proctor.core.errors import ProctorError, UsageError
 from proctor.report.console import complain, say
 from proctor.report.display import draw
 from proctor.report.finder import Finder
@@ -17,6 +17,10 @@ from proctor.report.sheets import as_json, attempts_csv, runs_csv
 
 
 def report(settings: Report) -> int:
+    if settings.with_replies and (settings.no_transcripts or not settings.attempts_csv):
+        raise UsageError(
+            "--with-replies needs --attempts-csv, and cannot go with --no-transcripts."
+        )
     found = Finder(settings).find()
     _warn(found)
     if not found.boards:
@@ -31,7 +35,7 @@ def report(settings: Report) -> int:
             say(board.full_name(entry), *(f"  {note}" for note in entry.notes), "")
     for path, writer in (
         (settings.csv, runs_csv),
-        (settings.attempts_csv, attempts_csv),
+        (settings.attempts_csv, partial(attempts_csv, with_replies=settings.with_replies)),
         (settings.markdown, markdown),
         (settings.html, partial(static_page, details=not settings.no_transcripts)),
     ):

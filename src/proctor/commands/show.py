@@ -1,6 +1,7 @@
 """`proctor show`."""
 
 import sys
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -8,13 +9,16 @@ from rich.text import Text
 from proctor.commands.options import Show
 from proctor.core.benchmark import NoAnswers
 from proctor.core.errors import ProctorError, UsageError, printable
+from proctor.core.files import Json
 from proctor.core.results import Outcome
 from proctor.engine.selection import select
 from proctor.report.console import complain, say
 from proctor.report.display import draw
 from proctor.report.drawing import drawing
+from proctor.report.output import save_json
 from proctor.report.runs import Run, Source, open_benchmark, open_source
 from proctor.report.scorer import score_run
+from proctor.report.sheets import attempts_with_replies, task_row
 from proctor.report.summary import task_line
 
 SHOWN = 5
@@ -30,12 +34,12 @@ def show(settings: Show) -> int:
     limit = settings.limit or SHOWN
     run = Run(benchmark, dataset, source, ids if settings.failed else ids[:limit])
     try:
-        is_scored, tasks = bool(settings.run), score_run(run).tasks
+        is_scored, scored = bool(settings.run), score_run(run)
     except NoAnswers:
         if settings.failed:
             raise
-        is_scored, tasks = False, score_run(run, without_answers=True).tasks
-    results = {task.id: task for task in tasks}
+        is_scored, scored = False, score_run(run, without_answers=True)
+    results = {task.id: task for task in scored.tasks}
     if settings.failed:
         passed = (Outcome.SOLVED, Outcome.NOT_RUN)
         ids = [task.id for task in results.values() if task.outcome not in passed]
@@ -58,4 +62,11 @@ def show(settings: Show) -> int:
         say("No task has failed.")
     elif len(ids) > limit:
         say(f"That is {limit:,} of {len(ids):,} tasks. Choose others with --task_id or --limit.")
+
+    def listed() -> Iterator[Json]:
+        for task in (results[task_id] for task_id in ids[:limit]):
+            attempts = [*attempts_with_replies(scored, task)]
+            yield task_row(task) | {"attempts": attempts} if is_scored else {"task": task.id}
+
+    save_json(settings, lambda: {"tasks": [*listed()]})
     return int(failed)

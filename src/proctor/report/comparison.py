@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from math import fsum
 from pathlib import Path
 from statistics import fmean
 from typing import Self
@@ -9,15 +10,17 @@ from typing import Self
 from proctor.config.settings import OnDataset
 from proctor.core.errors import ProctorError, count
 from proctor.core.files import Json
-from proctor.core.results import MISSING, Outcome, Spend, TaskResult
+from proctor.core.results import Outcome, Spend, TaskResult
 from proctor.report.leaderboard import caveat, strategy
+from proctor.report.repeats import Repeats, experiment, repeat_folders
 from proctor.report.runs import open_run
 from proctor.report.scorer import RunScore, score_run
 from proctor.report.stats import Interval, difference_interval, paired_test
 from proctor.report.units import figure, number, signed, spent
 from proctor.store.folder import Folder
 
-Pair = tuple[TaskResult, TaskResult]
+Results = Sequence[TaskResult]
+"""One task's, from each repeat that finished it."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,24 @@ class Side:
     """Of the replies whose cost is known."""
     replies: int
     replies_with_unknown_cost: int
+    repeats: int
+    run_sd: float | None
 
     @classmethod
-    def of(cls, run: RunScore, tasks: Sequence[TaskResult]) -> Self:
-        spend, score = Spend.total([t.spend for t in tasks]), fmean(t.score for t in tasks)
-        cost = spend.cost / len(tasks)
-        return cls(str(run.source.path), strategy(run), score, cost, spend.replies, spend.unpriced)
+    def of(cls, run: RunScore, ids: Sequence[str]) -> Self:
+        tasks = [run.finished[task_id] for task_id in ids]
+        spends = [[result.spend for result in results] for results in tasks]
+        total = Spend.total([spend for own in spends for spend in own])
+        return cls(
+            str(run.source.path),
+            strategy(run),
+            score=fmean(map(_mean, tasks)),
+            cost_per_task=fmean(sum(spend.cost for spend in own) / len(own) for own in spends),
+            replies=total.replies,
+            replies_with_unknown_cost=total.unpriced,
+            repeats=len(run.runs),
+            run_sd=run.between_runs,
+        )
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,7 @@ class Comparison:
     test: str
     cost_ratio: float | None
     only_a: list[str]
-    """The tasks that A solved and B did not."""
+    """The tasks that A solved, in any repeat, and B did not."""
     only_b: list[str]
     differing: list[TaskGap]
     """The tasks whose scores differ, from A's widest lead to B's."""
@@ -77,9 +92,15 @@ class Comparison:
     @classmethod
     def of(cls, a: RunScore, b: RunScore) -> Self:
         """Raises ProctorError unless the runs are on the same tasks, and both finished one."""
-        pairs, unit = _finished_pairs(a, b), a.benchmark.unit
-        gaps, left_out = [x.score - y.score for x, y in pairs], len(a.tasks) - len(pairs)
-        ours, theirs = map(Side.of, (a, b), zip(*pairs, strict=True))
+        ids, unit = _both_finished(a, b), a.benchmark.unit
+        pairs = [(a.finished[task_id], b.finished[task_id]) for task_id in ids]
+        gaps, left_out = [_mean(x) - _mean(y) for x, y in pairs], len(a.tasks) - len(pairs)
+        ours, theirs = Side.of(a, ids), Side.of(b, ids)
+        unequal = [
+            TaskGap(x[0].id, _mean(x), _mean(y), _outcome(x), _outcome(y))
+            for (x, y), gap in zip(pairs, gaps, strict=True)
+            if gap
+        ]
         is_priced = not (ours.replies_with_unknown_cost or theirs.replies_with_unknown_cost)
         ends, (p, test) = difference_interval(gaps, unit), paired_test(gaps)
         return cls(
@@ -95,13 +116,9 @@ class Comparison:
             cost_ratio=ours.cost_per_task / theirs.cost_per_task
             if is_priced and theirs.cost_per_task
             else None,
-            only_a=[x.id for x, y in pairs if _alone_solved(x, y)],
-            only_b=[x.id for x, y in pairs if _alone_solved(y, x)],
-            differing=[
-                TaskGap(x.id, x.score, y.score, x.outcome, y.outcome)
-                for x, y in sorted(pairs, key=lambda pair: pair[1].score - pair[0].score)
-                if x.score != y.score
-            ],
+            only_a=[x[0].id for x, y in pairs if _is_solved(x) and not _is_solved(y)],
+            only_b=[x[0].id for x, y in pairs if _is_solved(y) and not _is_solved(x)],
+            differing=sorted(unequal, key=lambda gap: gap.score_b - gap.score_a),
             notes=[*_notes(a, b, left_out, ends, p)],
             problems=a.problems + b.problems,
         )
@@ -115,7 +132,10 @@ class Comparison:
         yield f"On the {count(self.tasks, 'task')} that both finished:"
         for name, side in sides.items():
             cost = spent(side.cost_per_task, side.replies_with_unknown_cost, side.replies)
-            yield f"  {name} scores {figure(side.score, unit)}; cost a task: {cost}"
+            score = figure(side.score, unit)
+            if side.run_sd is not None:
+                score += f" (sd {figure(side.run_sd, unit)} between {side.repeats} runs)"
+            yield f"  {name} scores {score}; cost a task: {cost}"
         yield ""
         yield f"A - B: {signed(self.difference, unit)} {unit or 'points'}"
         reach = " to ".join(signed(end, unit) for end in self.interval_95 or ())
@@ -131,13 +151,22 @@ class Comparison:
 
 
 def compare_runs(a: Path, b: Path, settings: OnDataset) -> Comparison:
-    """Score two runs and compare them, as `proctor compare` does."""
+    """Score two runs, or folders of repeats, and compare them, as `proctor compare` does."""
     return Comparison.of(_scored(a, b, settings), _scored(b, a, settings))
 
 
 def _scored(path: Path, other: Path, settings: OnDataset) -> RunScore:
     """Score a run. One by another tool is taken to be on the same dataset as `other`."""
-    data = settings.task_dir
+    if repeats := repeat_folders(path):
+        runs = [_scored(folder, other, settings) for folder in repeats]
+        if odd := [
+            r for r in runs[1:] if not experiment(r) or experiment(r) != experiment(runs[0])
+        ]:
+            raise ProctorError(
+                f"{odd[0].source.path} is no repeat of {repeats[0]}. Compare one of them alone."
+            )
+        return Repeats.of(runs) if runs[1:] else runs[0]
+    data, other = settings.task_dir, next(iter(repeat_folders(other)), other)
     if not data and not Folder(path).manifest() and (manifest := Folder(other).manifest()):
         data = Path(manifest.dataset_path)
     run = open_run(path, settings.replace(task_dir=data), or_noted=True)
@@ -145,12 +174,11 @@ def _scored(path: Path, other: Path, settings: OnDataset) -> RunScore:
     return score_run(run)
 
 
-def _finished_pairs(a: RunScore, b: RunScore) -> list[Pair]:
+def _both_finished(a: RunScore, b: RunScore) -> list[str]:
     ours, theirs = (run.manifest.task_hashes if run.manifest else {} for run in (a, b))
-    by_id = {task.id: task for task in b.tasks}
     if (
         a.benchmark.name != b.benchmark.name
-        or {task.id for task in a.tasks} != by_id.keys()
+        or {task.id for task in a.tasks} != {task.id for task in b.tasks}
         or any(theirs.get(task_id, digest) != digest for task_id, digest in ours.items())
     ):
         has = (
@@ -160,14 +188,23 @@ def _finished_pairs(a: RunScore, b: RunScore) -> list[Pair]:
             f"{', and '.join(has)}. Compare two runs of one benchmark and dataset, or name the "
             "tasks that they share with --task_list_file."
         )
-    both = ((task, by_id[task.id]) for task in a.tasks)
-    if not (pairs := [pair for pair in both if all(t.outcome not in MISSING for t in pair)]):
+    if not (ids := sorted(a.finished.keys() & b.finished.keys())):
         raise ProctorError("There is no task that both runs have finished. Finish them first.")
-    return pairs
+    return ids
 
 
-def _alone_solved(one: TaskResult, other: TaskResult) -> bool:
-    return one.outcome is Outcome.SOLVED and other.outcome is not Outcome.SOLVED
+def _mean(results: Results) -> float:
+    return fsum(result.score for result in results) / len(results)
+
+
+def _outcome(results: Results) -> Outcome:
+    """Solved only if it was in every repeat."""
+    outcomes = [result.outcome for result in results]
+    return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
+
+
+def _is_solved(results: Results) -> bool:
+    return any(result.outcome is Outcome.SOLVED for result in results)
 
 
 def _notes(

@@ -14,7 +14,7 @@ from proctor.core.benchmark import Dataset, Eval
 from proctor.core.errors import ProctorError
 from proctor.core.files import RESULTS
 from proctor.engine.selection import select
-from proctor.report.leaderboard import Found, LeaderboardRow, boards
+from proctor.report.leaderboard import Found, LeaderboardRow, boards, groups, joined
 from proctor.report.noted import Noted
 from proctor.report.runs import Run, has_manifest, is_tree, open_benchmark, open_source
 from proctor.report.scorer import score_run
@@ -40,6 +40,7 @@ class Finder:
         self._given = _given(settings.datasets)
         self._opened: dict[str, tuple[Eval, Dataset, list[str]]] = {}
         self._scored: dict[Path, tuple[object, LeaderboardRow | None]] = {}
+        self._grouped: dict[tuple[LeaderboardRow, ...], LeaderboardRow] = {}
 
     def find(self) -> Found:
         found, entries, unmatched = Found(), [], []
@@ -59,7 +60,10 @@ class Finder:
         # The JSON files in a folder of runs are taken for notes on them, such as a report.
         above = {parent for entry in entries for parent in entry.run.source.path.parents}
         found.unmatched = [self._label(place) for place in unmatched if place not in above]
-        found.boards = boards(entries)
+        self._grouped = {
+            group: self._grouped.get(group) or joined(group) for group in groups(entries)
+        }
+        found.boards = boards(self._grouped.values())
         return found
 
     def _score(self, place: Path) -> LeaderboardRow | None:
@@ -76,7 +80,8 @@ class Finder:
         benchmark, dataset, ids = self._open(place, manifest, data)
         run = score_run(Run(benchmark, dataset, open_source(place), ids))
         config = manifest.config if manifest else _config(label, name or "")
-        return LeaderboardRow(label, config, name or _dataset_name(label, config, data), run, live)
+        name = name or _dataset_name(label.removesuffix(f"/repeat-{run.repeat}"), config, data)
+        return LeaderboardRow(label, config, name, run, live)
 
     def _open(
         self, place: Path, manifest: Manifest | None, data: Path

@@ -6,7 +6,7 @@ Runs share a leaderboard only if they are on the same tasks of one benchmark and
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import get_args
@@ -18,14 +18,15 @@ from rich.text import Text
 from proctor.core.errors import count, printable, some
 from proctor.core.options import flag_of
 from proctor.core.replies import Ending
-from proctor.core.results import Outcome
+from proctor.core.results import MISSING, Outcome
+from proctor.report.repeats import Repeats, experiment
 from proctor.report.scorer import RunScore
 from proctor.report.summary import notes
 from proctor.report.tables import OUTCOME_STYLES, new_table
 from proctor.report.units import duration, figure, provisional, span, spent, words
 
 FAILURES = [outcome for outcome in OUTCOME_STYLES if outcome is not Outcome.SOLVED]
-FIGURES_WIDTH = 105
+OCCASIONAL = ("run sd", "answered")
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
@@ -40,6 +41,8 @@ class LeaderboardRow:
     dataset: str
     run: RunScore
     live: bool = False
+    repeats: tuple["LeaderboardRow", ...] = ()
+    """The rows that it stands for, if `run` is several repeats."""
 
     @property
     def is_complete(self) -> bool:
@@ -56,7 +59,7 @@ class LeaderboardRow:
 
     @cached_property
     def outcomes(self) -> Counter[Outcome]:
-        return Counter(task.outcome for task in self.run.tasks)
+        return Counter(task.outcome for run in self.run.runs for task in run.tasks)
 
     @cached_property
     def strategy(self) -> str:
@@ -65,8 +68,10 @@ class LeaderboardRow:
     @cached_property
     def notes(self) -> list[str]:
         run, found = self.run, list(notes(self.run))
+        if isinstance(run, Repeats):
+            found.insert(0, run.note)
         chosen = run.manifest and run.manifest.selection
-        if chosen and len(chosen) < len(run.tasks) and run.unsettled:
+        if chosen and len(chosen) < len(run.tasks) and run.unsettled and not run.stopped_early:
             found.append(
                 f"It was last run on {len(chosen):,} of the {len(run.tasks):,} tasks. To rank on "
                 "those alone, choose them again with --limit, --task_list_file or --difficulty."
@@ -98,6 +103,12 @@ class Board:
     @property
     def caveat(self) -> str:
         return caveat(entry.run for entry in self.entries)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those of `cells`, but for the occasional ones that no run has a figure for."""
+        rows = [*map(cells, self.entries)]
+        return [n for n in rows[0] if n not in OCCASIONAL or any(row[n] != "-" for row in rows)]
 
     def name(self, entry: LeaderboardRow) -> str:
         """The config, or the path where that would not tell two runs apart."""
@@ -137,15 +148,32 @@ class Found:
         )
 
 
+def groups(entries: Iterable[LeaderboardRow]) -> list[tuple[LeaderboardRow, ...]]:
+    """Put together the runs that repeat each other. Any other run is alone in its group."""
+    found: dict[object, list[LeaderboardRow]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry.run.repeat or 0):
+        found[experiment(entry.run) or entry].append(entry)
+    return [*map(tuple, found.values())]
+
+
+def joined(group: tuple[LeaderboardRow, ...]) -> LeaderboardRow:
+    first, *others = group
+    if not others:
+        return first
+    label = f"{first.label}..{others[-1].run.repeat}"
+    run, live = Repeats.of([entry.run for entry in group]), any(entry.live for entry in group)
+    return replace(first, label=label, run=run, live=live, repeats=group)
+
+
 def boards(entries: Iterable[LeaderboardRow]) -> list[Board]:
     """Group runs into leaderboards. The one with the most runs comes first."""
-    groups: dict[tuple[str, Path, tuple[str, ...]], list[LeaderboardRow]] = defaultdict(list)
+    alike: dict[tuple[str, Path, tuple[str, ...]], list[LeaderboardRow]] = defaultdict(list)
     for entry in entries:
         run = entry.run
         ids = tuple(task.id for task in run.tasks)
-        groups[run.benchmark.name, run.dataset.path.resolve(), ids].append(entry)
+        alike[run.benchmark.name, run.dataset.path.resolve(), ids].append(entry)
     found, titles = [], Counter[str]()
-    for (benchmark, *_), group in sorted(groups.items(), key=lambda g: (-len(g[1]), g[0][:2])):
+    for (benchmark, *_), group in sorted(alike.items(), key=lambda g: (-len(g[1]), g[0][:2])):
         dataset = Counter(entry.dataset for entry in group).most_common(1)[0][0]
         title = benchmark.upper() + (f": {dataset}" if dataset.lower() != benchmark.lower() else "")
         title = printable(title)  # A path's bytes need not be text in this locale.
@@ -186,13 +214,17 @@ def _is_tied(one: LeaderboardRow, other: LeaderboardRow) -> bool:
 def cells(entry: LeaderboardRow) -> dict[str, str]:
     run, spend, unit = entry.run, entry.run.spend, entry.run.benchmark.unit
     cost, tokens, seconds = map(entry.per_task, (spend.cost, spend.total_tokens, spend.duration))
+    spread, answered = run.between_runs, None if entry.is_complete else run.answered_mean
+    done = sum(n for outcome, n in entry.outcomes.items() if outcome not in MISSING)
     return {
         "score": (figure if entry.is_complete else provisional)(run.mean, unit),
         "95% interval": span(run.interval, unit),
+        "run sd": "-" if spread is None else figure(spread, unit),
+        "answered": "-" if answered is None else f"{figure(answered, unit)} of {len(run.answered)}",
         "cost/task": "-" if cost is None else spent(cost, spend.unpriced, spend.replies),
         "tokens/task": f"{tokens:,.0f}" if tokens else "-",
         "time/task": duration(seconds) if seconds else "-",
-        "done": f"{len(run.tasks) - len(run.unsettled)}/{len(run.tasks)}",
+        "done": f"{done}/{entry.outcomes.total()}",
     } | {words(outcome): str(entry.outcomes[outcome]) for outcome in FAILURES}
 
 
@@ -201,11 +233,18 @@ def heading(board: Board) -> str:
 
 
 def leaderboard(board: Board, width: int) -> Group:
-    """Draw a leaderboard for a terminal, as two tables if one would squeeze the names."""
-    columns = list(cells(board.entries[0]))
-    fits = FIGURES_WIDTH + max(len(board.full_name(entry)) for entry in board.entries) <= width
-    halves = [columns] if fits else [columns[:4], columns[4:]]
-    tables = (part for half in halves for part in (Text(), _table(board, half)))
+    """Draw a leaderboard for a terminal, as several tables if one would squeeze the names."""
+    rows = [*map(cells, board.entries)]
+    longest = max(len(board.full_name(entry)) for entry in board.entries)
+    parts, left = list[list[str]](), 0
+    for column in board.columns:
+        needed = max(len(column), *(len(row[column]) for row in rows)) + 2
+        if needed > left:
+            parts.append([])
+            left = width - min(longest + 1, width * 2 // 5)
+        parts[-1].append(column)
+        left -= needed
+    tables = (drawn for part in parts for drawn in (Text(), _table(board, part)))
     return Group(Text(printable(heading(board)), "bold"), *tables)
 
 
@@ -222,7 +261,7 @@ def markdown(boards: Sequence[Board]) -> str:
 
 
 def _markdown(board: Board) -> Iterator[str]:
-    columns = list(cells(board.entries[0]))
+    columns = board.columns
     yield f"## {_escaped(heading(board))}\n"
     yield f"| run | {' | '.join(columns)} |"
     yield "|---|" + "--:|" * len(columns)

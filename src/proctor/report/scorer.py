@@ -1,9 +1,10 @@
 """Scores a run against its dataset. The dataset is the denominator, whatever files there are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from proctor.core.benchmark import Dataset, NoAnswers, Task, Totals
@@ -41,6 +42,20 @@ class RunScore(Run):
         return [*(self.manifest.override_labels if self.manifest else ()), *super().labels]
 
     @property
+    def runs(self) -> Sequence["RunScore"]:
+        """The run itself, or each of its repeats."""
+        return [self]
+
+    @property
+    def repeat(self) -> int | None:
+        return self.manifest.repeat if self.manifest else None
+
+    @cached_property
+    def between_runs(self) -> float | None:
+        """The standard deviation of the repeats' scores."""
+        return None
+
+    @property
     def stopped_early(self) -> str | None:
         return self.manifest.stopped_early if self.manifest else None
 
@@ -57,8 +72,31 @@ class RunScore(Run):
         """An unfinished run's reaches up to what it would score if it solved all that is open."""
         if self.benchmark.unit:
             return None if self.unsettled else t_interval([task.score for task in self.tasks])
-        best = self.score + sum(1 - task.score for task in self.unsettled)
+        best = self.score + fmean(sum(1 - t.score for t in run.unsettled) for run in self.runs)
         return interval(self.score, len(self.tasks))[0], interval(best, len(self.tasks))[1]
+
+    @cached_property
+    def finished(self) -> dict[str, list[TaskResult]]:
+        """Each task's results that no missing attempt could change, one for each repeat."""
+        found = defaultdict(list)
+        for task in (task for run in self.runs for task in run.tasks):
+            if task.outcome not in MISSING:
+                found[task.id].append(task)
+        return dict(found)
+
+    @cached_property
+    def answered(self) -> dict[str, float]:
+        """The scores of the tasks that have every attempt.
+
+        One that lacks an attempt is left out even if it is solved, since it would have been left
+        out had it been wrong.
+        """
+        whole = {i: [t.score for t in tasks if t.complete] for i, tasks in self.finished.items()}
+        return {task_id: fmean(scores) for task_id, scores in whole.items() if scores}
+
+    @property
+    def answered_mean(self) -> float | None:
+        return fmean(self.answered.values()) if self.answered else None
 
     @cached_property
     def totals(self) -> Totals:
@@ -99,7 +137,7 @@ class RunScore(Run):
 
     @cached_property
     def tasks_run(self) -> int:
-        return sum(task.spend.replies > 0 for task in self.tasks)
+        return sum(task.spend.replies > 0 for run in self.runs for task in run.tasks)
 
     @cached_property
     def served_by(self) -> list[str]:

@@ -1,28 +1,43 @@
 """Leaderboards for programs: CSV and JSON. What is unknown is empty or null, never zero."""
 
+import contextlib
 import csv
 import io
+import json
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from proctor import __version__
-from proctor.core.errors import printable
+from proctor.config.plugins import own_code
+from proctor.core.errors import ProctorError, printable
 from proctor.core.files import Json
+from proctor.core.record import Record, is_grading, is_within
 from proctor.core.results import AttemptResult, Spend, TaskResult
+from proctor.engine.replay import read_record
 from proctor.report.leaderboard import Board, LeaderboardRow
 from proctor.report.provenance import provenance
+from proctor.report.scorer import RunScore
 from proctor.report.tables import OUTCOME_STYLES
 
-_FORMULA = ("=", "+", "-", "@")
+_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+"""With their full-width forms, which some spreadsheets take for them."""
+_LONGEST_CELL = 32_000
+"""Excel spills a cell of more than 32,767 UTF-16 units into the next row."""
 
 
 def runs_csv(boards: Sequence[Board]) -> str:
     return _csv([_run(board, entry) for board in boards for entry in board.entries])
 
 
-def attempts_csv(boards: Sequence[Board]) -> str:
-    entries = (entry for board in boards for entry in board.entries)
+def attempts_csv(boards: Sequence[Board], *, with_replies: bool = False) -> str:
+    entries = (one for board in boards for e in board.entries for one in e.repeats or [e])
     return _csv(
-        [_names(e) | row for e in entries for task in e.run.tasks for row in attempt_rows(task)]
+        [
+            _names(e) | row | {"repeat": e.run.repeat}
+            for e in entries
+            for task in e.run.tasks
+            for row in (attempts_with_replies(e.run, task) if with_replies else attempt_rows(task))
+        ]
     )
 
 
@@ -31,7 +46,7 @@ def as_json(boards: Sequence[Board]) -> Json:
         {
             "title": board.title,
             "caveat": board.caveat,
-            "runs": [_run(board, e) | _more(e) for e in board.entries],
+            "runs": [_run(board, e) | _more(board, e) for e in board.entries],
         }
         for board in boards
     ]
@@ -70,10 +85,16 @@ def _run(board: Board, entry: LeaderboardRow) -> Json:
         "seconds_per_task": entry.per_task(spend.duration) or None,
         "on_frontier": entry in board.frontier,
         "stopped_early": run.stopped_early,
+        "answered_tasks": len(run.answered),
+        "answered_score": run.answered_mean,
+        "repeats": len(run.runs),
+        "run_sd": run.between_runs,
+        "run_min": min(one.mean for one in run.runs),
+        "run_max": max(one.mean for one in run.runs),
     }
 
 
-def _more(entry: LeaderboardRow) -> Json:
+def _more(board: Board, entry: LeaderboardRow) -> Json:
     return {
         "figures": entry.run.totals.figures,
         "notes": entry.notes,
@@ -82,7 +103,30 @@ def _more(entry: LeaderboardRow) -> Json:
             task.id: {"score": task.score, "outcome": task.outcome, "cost": task.spend.whole_cost}
             for task in entry.run.tasks
         },
+        "each_repeat": [
+            {"repeat": one.run.repeat} | _run(board, one) | _more(board, one)
+            for one in entry.repeats
+        ],
     }
+
+
+def attempts_with_replies(run: RunScore, task: TaskResult) -> Iterator[Json]:
+    """Add each attempt's answer and last reply to `attempt_rows`."""
+    benchmark, record = run.benchmark, Record()
+    with contextlib.suppress(ProctorError):  # The scorer has reported the file.
+        record = read_record(benchmark, run.source.get(task.id), run.dataset.load(task.id))
+    said = {n: c.reply for n, c in record.calls.items() if c.reply and not is_grading(n)}
+    for row, attempt in zip_longest(attempt_rows(task), task.attempts + task.uncounted):
+        answer, replies = None, []
+        if attempt and attempt.result is not None:
+            with own_code():
+                answer = benchmark.answer_key(attempt.result)
+        if attempt:  # Attempts that share calls have them under another name.
+            replies = [r for name, r in said.items() if is_within(name, attempt.name)]
+            ids = {*attempt.request_ids} - {""}
+            replies = replies or [r for r in said.values() if r.request_id in ids]
+        last = max(reversed(replies), key=lambda r: (not r.role, r.ended), default=None)
+        yield row | {"answer": answer, "reply": last and last.text}
 
 
 def task_row(task: TaskResult) -> Json:
@@ -122,12 +166,19 @@ def _csv(rows: list[Json]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(rows[0] if rows else ())
-    writer.writerows(map(_escape_formula, row.values()) for row in rows)
+    writer.writerows(map(_as_cell, row.values()) for row in rows)
     return text.getvalue()
 
 
-def _escape_formula(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(cell, str):
+def _as_cell(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Cut it to fit."""
+    if not isinstance(cell, str | list | dict):
         return cell
-    return ("'" if cell.lstrip().startswith(_FORMULA) else "") + printable(cell)
+    text = cell if isinstance(cell, str) else json.dumps(cell, separators=(",", ":"))
+    text = ("'" if text.lstrip().startswith(_FORMULA) else "") + printable(text)
+    if len(units := text.encode("utf-16-le", "backslashreplace")) <= 2 * _LONGEST_CELL:
+        return text
+    ends = (
+        end.decode("utf-16-le", "ignore") for end in (units[:_LONGEST_CELL], units[-_LONGEST_CELL:])
+    )
+    return "[... cut to fit a cell ...]".join(ends)

@@ -10,7 +10,7 @@ Interval = tuple[float, float]
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def interval(score: float, tasks: int) -> Interval:
+def interval(score: float, tasks: float) -> Interval:
     """Wilson's interval for the mean of task scores that lie between 0 and 1.
 
     Partial credit only lowers the variance, so for such scores the interval errs on the wide side.
@@ -19,6 +19,19 @@ def interval(score: float, tasks: int) -> Interval:
     centre = (mean + pull / 2) / (1 + pull)
     half = math.sqrt(max(mean * (1 - mean), 0) * pull + pull**2 / 4) / (1 + pull)
     return max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0)
+
+
+def effective_size(means: Sequence[float], repeats: int) -> float:
+    """Return how many independent scores the tasks' means over `repeats` runs are worth.
+
+    This is Korn and Graubard's size for a clustered sample, where a task is a cluster. It is the
+    number of tasks if each always scores the same, and at most `repeats` times that.
+    """
+    tasks, most = len(means), fmean(means) * (1 - fmean(means))
+    if tasks < 2 or most <= 0:
+        return tasks
+    variance = max(_standard_error(means) ** 2, most / (tasks * repeats))
+    return max(most / variance * (_Z / _t_critical(tasks - 1)) ** 2, tasks)
 
 
 def t_interval(values: Sequence[float]) -> Interval | None:

@@ -71,6 +71,9 @@ def _headline(run: RunScore) -> Iterator[str]:
     counted = f", counting {benchmark.attempts_per_part} attempts a {benchmark.part}"
     reach = " to ".join(ends) or f"none, as {why_not}"
     yield f"95% interval: {reach}" + (counted if benchmark.attempts_per_part > 1 else "")
+    if run.unsettled and run.answered_mean is not None:
+        mean = format(run.answered_mean, ".2f" if benchmark.unit else ".2%")
+        yield f"Over the {count(len(run.answered), 'answered task')} alone: {mean}"
 
 
 def notes(run: RunScore) -> Iterator[str]:
@@ -137,6 +140,8 @@ def results(run: RunScore) -> Json:
         "num_attempts_with_empty_list": sum(a.outcome is Outcome.UNPARSED for a in run.attempts),
         **({"mean": run.mean, "unit": unit} if unit else {"accuracy": run.mean}),
         "interval_95": run.interval and list(run.interval),
+        "answered_tasks": len(run.answered),
+        "answered_score": run.answered_mean,
         "attempts_counted": run.benchmark.attempts_per_part,
         "tasks_run": run.tasks_run,
         "outcomes": {

@@ -85,7 +85,7 @@ class Manifest(BaseModel):
     repeat: int | None = None
     """Which of several independent runs this is, from 1."""
     overrides: Annotated[Json, PlainSerializer(public)] = {}
-    """The model's settings that `--set` or `--sweep` changed."""
+    """The model's settings that `--set` changed."""
     stopped_early: str | None = None
     """A sentence on why the run was stopped once a comparison was decided."""
     invocations: list[Invocation] = []

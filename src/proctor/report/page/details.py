@@ -11,7 +11,7 @@ from proctor.core.results import AttemptResult, Outcome
 from proctor.report.drawing import around_mark, caption, differing
 from proctor.report.leaderboard import LeaderboardRow
 from proctor.report.page.frames import packed_frames
-from proctor.report.scorer import check_task
+from proctor.report.scorer import RunScore, check_task
 from proctor.report.units import number
 
 ROWS = 200
@@ -27,7 +27,7 @@ class Detail:
         self._exhibits: list[Json] = []
         self._places: dict[object, int] = {}
         self._task: list[Json] = []
-        self._runs = {entry.label: self._run(entry, index) for entry in entries}
+        self._runs = {entry.label: self._row(entry, index) for entry in entries}
         self.shortened = 0
 
     def fit(self, room: int) -> None:
@@ -52,8 +52,21 @@ class Detail:
         whole = {"exhibits": self._exhibits, "task": self._task, "runs": self._runs}
         return json.dumps(whole, separators=(",", ":"))
 
-    def _run(self, entry: LeaderboardRow, index: int) -> Json:
-        run, result = entry.run, entry.run.tasks[index]
+    def _row(self, entry: LeaderboardRow, index: int) -> Json:
+        """Number the attempts on through the repeats, as the row's own result has them."""
+        errors, made, before = [], [], 0
+        for run in entry.run.runs:
+            own, which = self._run(run, index), f"Repeat {run.repeat}: " if entry.repeats else ""
+            errors += [(which + text, before + n) for text, n in own["errors"]]
+            made += [
+                s | {"title": which + s["title"], "attempt": s["attempt"] and before + s["attempt"]}
+                for s in own["made"]
+            ]
+            before += len(run.tasks[index].attempts)
+        return {"errors": errors, "made": made}
+
+    def _run(self, run: RunScore, index: int) -> Json:
+        result = run.tasks[index]
         try:
             task = run.dataset.load(result.id)
             check_task(task, run.manifest)

@@ -50,7 +50,8 @@ class Viewer(ThreadingHTTPServer):
         for board in self._found.boards:
             for entry in board.entries:
                 if entry.label == label and task_id in board.ids:
-                    if not entry.run.source.file(task_id).resolve().is_relative_to(self._root):
+                    files = (run.source.file(task_id).resolve() for run in entry.run.runs)
+                    if not all(file.is_relative_to(self._root) for file in files):
                         return None
                     return Detail(board.ids.index(task_id), [entry]).as_json().encode()
         return None

@@ -1,0 +1,125 @@
+"""Independent runs of one experiment, taken together. A task counts once, with its mean score."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Self
+
+from proctor.core.benchmark import Totals
+from proctor.core.errors import count
+from proctor.core.results import Spend, TaskResult
+from proctor.report.runs import has_manifest
+from proctor.report.scorer import RunScore
+from proctor.report.stats import Interval, effective_size, interval
+from proctor.report.units import figure, provisional
+
+PATTERN = "repeat-*"
+"""The names of the repeats' folders, and in a path, all of them together."""
+
+
+@dataclass
+class Repeats(RunScore):
+    """Its tasks hold the attempts of every repeat, so costs and counts are totals over them all."""
+
+    members: Sequence[RunScore] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, runs: Sequence[RunScore]) -> Self:
+        """The runs must have the same `experiment`."""
+        runs = sorted(runs, key=lambda run: run.repeat or 0)
+        first, manifests = runs[0], [run.manifest for run in runs if run.manifest]
+        manifest = manifests[0].model_copy(update={"repeat": None})
+        for other in manifests:
+            manifest.record(other.history)
+            manifest.task_hashes = other.task_hashes | manifest.task_hashes
+            manifest.served_by = [*dict.fromkeys(manifest.served_by + other.served_by)]
+            manifest.mixed = [*dict.fromkeys(manifest.mixed + other.mixed)]
+            manifest.stopped_early = manifest.stopped_early or other.stopped_early
+        return cls(
+            first.benchmark,
+            first.dataset,
+            replace(first.source, path=first.source.path.with_name(PATTERN)),
+            first.ids,
+            manifest=manifest,
+            tasks=[*map(_pooled, zip(*(run.tasks for run in runs), strict=True))],
+            problems=[problem for run in runs for problem in run.problems],
+            amendments=[*dict.fromkeys(note for run in runs for note in run.amendments)],
+            evidence=replace(first.evidence, times=[t for run in runs for t in run.evidence.times]),
+            members=runs,
+        )
+
+    @property
+    def runs(self) -> Sequence[RunScore]:
+        return self.members
+
+    @property
+    def labels(self) -> list[str]:
+        return [*super().labels, count(len(self.runs), "repeat")]
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        """Repeats narrow it only as far as the tasks' scores vary from one run to the next."""
+        if self.benchmark.unit or self.unsettled:
+            return super().interval
+        size = effective_size([task.score for task in self.tasks], len(self.runs))
+        return interval(self.mean * size, size)
+
+    @cached_property
+    def between_runs(self) -> float | None:
+        """Only tasks that every repeat answered count, so that an outage is not variation."""
+        shared = set.intersection(*({*run.answered} for run in self.runs))
+        return (
+            stdev(fmean(run.answered[i] for i in shared) for run in self.runs) if shared else None
+        )
+
+    @cached_property
+    def totals(self) -> Totals:
+        own = (run for run in self.runs if run.totals.lines)
+        return Totals({}, [text for r in own for text in (f"Repeat {r.repeat}", *r.totals.lines)])
+
+    @cached_property
+    def sampling(self) -> dict[str, float]:
+        each = [run.sampling for run in self.runs]
+        return {k: fmean(one[k] for one in each) for k in each[0] if all(k in one for one in each)}
+
+    @property
+    def note(self) -> str:
+        unit = self.benchmark.unit
+        scores = ((provisional if run.unsettled else figure)(run.mean, unit) for run in self.runs)
+        return f"The {len(self.runs)} repeats scored {', '.join(scores)}."
+
+
+def experiment(run: RunScore) -> object | None:
+    """Return a value that is equal for runs that repeat each other, or None if it is no repeat."""
+    path, manifest = run.source.path, run.manifest
+    if not manifest or path.name != f"repeat-{manifest.repeat}":  # A copy is not independent.
+        return None
+    made = manifest.config, sorted(manifest.settings.items()), manifest.roles
+    scored = run.labels, run.benchmark.attempts_per_part, run.dataset.path.resolve(), run.ids
+    return repr((path.parent, run.benchmark.name, made, scored))
+
+
+def repeat_folders(path: Path) -> list[Path]:
+    """Return the repeats that a path stands for, if it is not a run itself."""
+    if has_manifest(path):
+        return []
+    parent = path.parent if path.name == PATTERN else path
+    numbered = (p for p in parent.glob(PATTERN) if p.name.removeprefix("repeat-").isdecimal())
+    return sorted(filter(has_manifest, numbered))
+
+
+def _pooled(results: Sequence[TaskResult]) -> TaskResult:
+    return TaskResult(
+        results[0].id,
+        fmean(result.score for result in results),
+        [part for result in results for part in result.parts],
+        [attempt for result in results for attempt in result.uncounted],
+        Spend.total([result.unsaved for result in results]),
+        complete=all(result.complete for result in results),
+        served_by=sorted({name for result in results for name in result.served_by}),
+        suspect=sum((Counter(result.suspect) for result in results), Counter[str]()),
+        grading=Spend.total([result.grading for result in results]),
+    )
