@@ -21,6 +21,7 @@ from proctor.core.strategy import Strategy
 
 GROUP = "proctor.benchmarks"
 SAMPLES = Path("data/sample")
+SHEETS = {".csv", ".tsv", ".xlsx"}
 
 S = TypeVar("S", bound=Options)
 
@@ -63,6 +64,12 @@ def _names_general_strategy(kind: Any, strategy: object) -> bool:
 
 
 def open_dataset(benchmark: Eval, data: Path) -> Dataset:
+    if is_built_in(benchmark) and data.is_file() and SHEETS & {*map(str.lower, data.suffixes[-2:])}:
+        raise ProctorError(
+            f"{data} is a spreadsheet, which no built-in benchmark reads. Write a class whose "
+            "`tasks` yields each row's id, question and answer, with a `solve` and a `grade`, and "
+            'name its file with --benchmark. See "A CSV file" in docs/extending.md.'
+        )
     with plugins.own_code():
         return benchmark.open(dataset_path(data))
 

@@ -366,6 +366,10 @@ class Eval(ABC):
         """Narrow the tasks by this benchmark's own options."""
         return ids
 
+    def where_is(self, dataset: Dataset, task_id: str) -> str | None:
+        """Tell a user where to get a task that the dataset lacks."""
+        return None
+
     def prepare(
         self, dataset: Dataset, ids: Sequence[str], toolchains: Mapping[str, Toolchain]
     ) -> None:

@@ -12,9 +12,9 @@ from proctor.core.files import digest, file_stem, read_text
 def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]:
     ids = list(dataset.ids)
     if selection.task_id is not None:
-        ids = _find(dataset, [("--task_id", selection.task_id)])
+        ids = _find(benchmark, dataset, [("--task_id", selection.task_id)])
     elif selection.task_list_file:
-        ids = _find(dataset, _listed(selection.task_list_file))
+        ids = _find(benchmark, dataset, _listed(selection.task_list_file))
     ids = benchmark.select(dataset, ids)
     if selection.shuffle is not None:
         ids = shuffled(ids, selection.shuffle)
@@ -55,7 +55,7 @@ def _listed(path: Path) -> list[tuple[str, str]]:
     return listed
 
 
-def _find(dataset: Dataset, wanted: list[tuple[str, str]]) -> list[str]:
+def _find(benchmark: Eval, dataset: Dataset, wanted: list[tuple[str, str]]) -> list[str]:
     known = {task_id.lower(): task_id for task_id in dataset.ids} | {i: i for i in dataset.ids}
     known = {i.lstrip("0") or "0": i for i in dataset.ids if i.isdigit()} | known  # 42 is 0042.
     found = []
@@ -63,8 +63,8 @@ def _find(dataset: Dataset, wanted: list[tuple[str, str]]) -> list[str]:
         task_id = known.get(name) or known.get(name.lower().removesuffix(".json"))
         if task_id is None:
             name = clip(name, 60)
-            raise ProctorError(
-                f"{place}: {dataset.path} has no task {name}. {suggest(name, dataset.ids)}"
-            )
+            hint = benchmark.where_is(dataset, name.lower().removesuffix(".json"))
+            hint = hint or suggest(name, dataset.ids)
+            raise ProctorError(f"{place}: {dataset.path} has no task {name}. {hint}")
         found.append(task_id)
     return list(dict.fromkeys(found))

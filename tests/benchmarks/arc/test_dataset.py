@@ -1,12 +1,13 @@
 import io
 import json
+import re
 import zipfile
 
 import pytest
 
-from tests.fake import oracle
+from tests.fake import Act, oracle
 from tests.fake.http import Server
-from tests.support import SAMPLES
+from tests.support import ROOT, SAMPLES
 
 TASKS = {path.stem: json.loads(path.read_text()) for path in SAMPLES.glob("*.json")}
 MIRROR = json.dumps(TASKS["mirror"], indent=1)
@@ -82,6 +83,80 @@ def test_a_wrong_folder_suggests_the_right_one(work):
     assert "There is no folder" in work.run("--data_dir", "nowhere").err
     same = work.run("--data_dir", "repo/data/evaluation", "--output_dir", "repo/data/evaluation")
     assert "holds the tasks" in same.err
+
+
+def test_tasks_in_subfolders_are_one_set_under_their_own_names(work):
+    for number, (name, task) in enumerate(TASKS.items()):
+        work.write(f"repo/corpus/Concept{number % 3}/{name}.json", task)
+    work.write("repo/corpus/index.json", {"concepts": 3})
+    work.write("repo/corpus/.git/mirror.json", MIRROR)
+    work.fake.script = oracle(SAMPLES)
+    assert work.run("--data_dir", "repo/corpus").code == 0
+    assert work.score()["score"] == work.score("--task_dir", SAMPLES)["score"] == 8
+    work.write("repo/Minimal/one.json", MIRROR)
+    assert "Try repo/Minimal, repo/corpus." in work.run("--data_dir", "repo").err
+
+
+def test_names_that_collide_get_their_subfolders(work):
+    for name in ("a/one", "b/ONE", "b/two"):
+        work.write(f"set/{name}.json", MIRROR)
+    work.write("set/c/bad.json", "{")
+    work.fake.script = oracle(SAMPLES)
+    assert work.run("--data_dir", "set", "--task_id", "b/two").code == 0
+    assert "set/c/bad.json" in work.run("--data_dir", "set").err
+    scores = {name: task["score"] for name, task in work.score()["task_results"].items()}
+    assert scores == {"a/one": 1, "b/ONE": 1, "b/two": 1, "c/bad": 0}
+
+
+def test_training_and_evaluation_are_never_run_together(work):
+    work.tasks(1, "data/training")
+    work.write("data/evaluation/a.json", MIRROR)
+    assert "Try data/evaluation, data/training." in work.run("--data_dir", "data").err
+    assert not work.fake.requests
+
+
+def test_arckits_file_gives_one_split(work, caplog):
+    others = {name: task for name, task in TASKS.items() if name != "mirror"}
+    data = (
+        "--data_dir",
+        work.write("arc1.json", {"train": {"mirror": TASKS["mirror"]}, "eval": others}),
+    )
+    work.fake.script = oracle(SAMPLES)
+    assert work.run(*data).code == 0
+    assert "This is eval; --split train" in caplog.text
+    assert (work.score()["score"], work.score()["total_tasks"]) == (7, 7)
+    assert "add --split train" in work.run(*data, "--task_id", "mirror").err
+    assert "another dataset" in work.run(*data, "--split", "train").err
+    work.out = work.path / "train"
+    assert work.run(*data, "--split", "train", "--output_dir", work.out).code == 0
+    assert (work.score()["score"], work.score()["labels"]) == (1, ["train split"])
+    assert "--split is for arckit's file" in work.run("--split", "train", "--output_dir", "x").err
+    work.write("arc1.json", {"train": others})
+    assert "no task under `eval`" in work.run(*data).err
+    assert "is one task" in work.run("--data_dir", SAMPLES / "mirror.json").err
+
+
+def test_a_csv_gets_a_hint_that_works(work):
+    work.write("sums.CSV", "\ufeffid,question,answer\r\none,1 + 1,2\r\n")
+    assert 'See "A CSV file" in docs/extending.md' in work.run("--data_dir", "sums.CSV").err
+    page = (ROOT / "docs/extending.md").read_text("utf-8")
+    method = re.search(r"### A CSV file.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    work.write("sums.py", f"{(ROOT / 'docs/examples/arithmetic.py').read_text()}\n{method}")
+    work.fake.plays(Act("2"))
+    assert work.run("--data_dir", "sums.CSV", "--benchmark", "sums.py").code == 0
+    assert work.score()["score"] == 1
+
+
+def test_the_old_manuals_sample_says_where_to_fetch_it(work):
+    old = (
+        "--data_dir",
+        "data/sample/tasks",
+        "--config",
+        "random-baseline",
+        "--task_id",
+        "66e6c45b",
+    )
+    assert "`proctor data fetch arc-agi-1`" in work.proctor("task", *old).err
 
 
 def archive(files):

@@ -18,7 +18,8 @@ PACKAGE = Package(
     commands={
         "export": Command("export:Export", "export:export", "Write Kaggle's submission.json.")
     },
-    downloads=dict.fromkeys(("arc-agi-1", "arc-agi-2"), "dataset:fetch"),
+    downloads=dict.fromkeys(("arc-agi-1", "arc-agi-2"), "dataset:fetch")
+    | {"arc-prize-prompt": "preset:fetch"},
     providers={"random": "baselines:RandomBaseline", "search": "baselines:SearchBaseline"},
     demo=Demo(
         "Two offline baselines try the sample ARC tasks, each in a process of its own.",

@@ -1,13 +1,22 @@
 """ARC: one independent request for each test pair and attempt."""
 
+import logging
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from proctor.benchmarks.arc import prompt
-from proctor.benchmarks.arc.dataset import ArcTask, Grid, Puzzle, holds_tasks, open_dataset
+from proctor.benchmarks.arc import preset, prompt
+from proctor.benchmarks.arc.dataset import (
+    ArcTask,
+    Grid,
+    Puzzle,
+    TaskFile,
+    holds_tasks,
+    open_dataset,
+    where_is,
+)
 from proctor.benchmarks.arc.describe import describe
 from proctor.benchmarks.arc.layout import EXTRA, ArcLayout, StrategyLayout, attempt_name, call_name
 from proctor.benchmarks.arc.options import DirectOptions, ProgramOptions
@@ -23,6 +32,8 @@ from proctor.core.benchmark import (
     Eval,
     NoAnswers,
 )
+from proctor.core.cases import Toolchain
+from proctor.core.errors import UsageError
 from proctor.core.exhibits import Section
 from proctor.core.files import Json, digest
 from proctor.core.record import Record, Submission
@@ -46,6 +57,11 @@ class Arc(Eval):
     def __init__(self, options: DirectOptions | ProgramOptions) -> None:
         super().__init__(options)
         self.layout = ArcLayout(options.num_attempts)
+        self.has_preset = isinstance(options, DirectOptions) and bool(options.preset)
+        if self.has_preset and self.options.resample_unparsed:
+            raise UsageError(
+                "--preset arc-prize resamples by itself. Leave out --resample-unparsed."
+            )
 
     @classmethod
     def create(cls, values: Mapping[str, Any]) -> Eval:
@@ -62,6 +78,8 @@ class Arc(Eval):
     @cached_property
     def template(self) -> str:
         path = self.options.prompt_template
+        if self.has_preset:
+            return preset.template(path)
         return read_template(path, prompt.FIELDS) if path else self.default_prompt
 
     @property
@@ -73,7 +91,20 @@ class Arc(Eval):
         return int(self.options.num_attempts)
 
     def open(self, path: Path) -> Dataset:
-        return open_dataset(path)
+        return open_dataset(path, self.options.split)
+
+    def where_is(self, dataset: Dataset, task_id: str) -> str | None:
+        return where_is(dataset, task_id)
+
+    def prepare(
+        self, dataset: Dataset, ids: Sequence[str], toolchains: Mapping[str, Toolchain]
+    ) -> None:
+        splits = dataset.splits if isinstance(dataset, TaskFile) else {}
+        if not splits and self.options.split != "eval":
+            raise UsageError(f"--split is for arckit's file, not {dataset.path}. Leave it out.")
+        if len(splits) > 1 and "split" not in self.options.model_fields_set:
+            warning = "%s holds two splits. This is eval; --split train takes the other."
+            logging.getLogger(__name__).warning(warning, dataset.path)
 
     def attempts(self, task: ArcTask, record: Record) -> list[Attempt]:
         wanted = range(1, self.attempts_per_part + 1)
@@ -102,9 +133,12 @@ class Arc(Eval):
         messages = ctx.asked("") or prompt.fill(self.template, puzzle, puzzle.test_inputs[pair])
         for sample in range(self._tries):
             reply = await ctx.ask(call_name(sample), messages)
-            # A grid in a reply that was cut off is only a draft.
-            if reply.ending == "complete" and (grid := parse_grid(reply.text)):
-                return {"answer": grid, "failure": None}
+            if self.has_preset:
+                grid = preset.parse_grid(reply.text)
+            else:  # A grid in a reply that was cut off is only a draft.
+                grid = parse_grid(reply.text) if reply.ending == "complete" else None
+            if grid is not None:
+                return {"answer": grid, "failure": None if grid else "unparsed"}
         return {"answer": [], "failure": "unparsed" if reply.ending == "complete" else reply.ending}
 
     async def grade(self, result: Json, answer: Grid | None, ctx: Context) -> Grade:
@@ -116,6 +150,8 @@ class Arc(Eval):
         return result["answer"] or None
 
     def use(self, strategy: Strategy) -> None:
+        if self.has_preset:
+            raise UsageError("--preset arc-prize asks directly. Leave out it or --strategy.")
         self.chosen_strategy, self.layout = strategy, StrategyLayout(self.attempts_per_part)
 
     def summarise(self, task: ArcTask, record: Record, result: TaskResult) -> TaskResult:
@@ -131,4 +167,6 @@ class Arc(Eval):
     @property
     def _tries(self) -> int:
         """How many replies an attempt may take to find one that holds a grid."""
+        if self.has_preset:
+            return preset.TRIES
         return int(self.options.retry_attempts) if self.options.resample_unparsed else 1

@@ -1,5 +1,6 @@
-"""Downloads and reads ARC tasks: a folder with a file for each task, or Kaggle's two files."""
+"""Downloads and reads ARC tasks: a file for each task, Kaggle's two files, or arckit's one."""
 
+import contextlib
 import io
 import json
 import re
@@ -24,6 +25,9 @@ MAX_SIDE = 200
 """ARC's own grids stop at 30; sets made in its format go somewhat further."""
 _OPENING = re.compile(rb'\W*(train|test)\W*(in|out)put"\s*:\s*\[\s*\[\s*\d')
 FETCH = "`proctor data fetch arc-agi-1` gets the real tasks."
+
+_SPLIT = re.compile(r"(.*[_-])?(train(ing)?|eval(uation)?|test|val(idation)?)", re.IGNORECASE)
+_HARNESS_SAMPLES = ("66e6c45b", "00576224")
 
 REPOSITORIES = {
     "arc-agi-1": "https://github.com/fchollet/ARC-AGI",
@@ -63,11 +67,20 @@ class TaskFolder:
         return read_task(task_id, read_json(self._files[task_id]), str(self._files[task_id]))
 
 
-class KaggleFiles:
-    def __init__(self, path: Path) -> None:
+class TaskFile:
+    """Tasks by id in one file. arckit's has them under `train` and `eval`."""
+
+    def __init__(self, path: Path, split: str) -> None:
         self.path = path
-        self._challenges = _by_task(path)
-        if "train" in self._challenges:
+        self._challenges = whole = _by_task(path)
+        self.splits = {
+            name: whole[name] for name in ("train", "eval") if isinstance(whole.get(name), dict)
+        }
+        if self.splits:
+            self._challenges = self.splits.get(split, {})
+            if not self._challenges:
+                raise ProctorError(f"{path} has no task under `{split}`. Choose with --split.")
+        elif "train" in whole:
             raise ProctorError(f"{path} is one task. Give its folder, and --task_id {path.stem}.")
         self.ids = sorted(self._challenges)
         beside = path.with_name(path.name.replace("challenges", "solutions"))
@@ -93,23 +106,68 @@ def holds_tasks(path: Path) -> bool:
         return False
 
 
-def open_dataset(path: Path) -> Dataset:
+def open_dataset(path: Path, split: str = "eval") -> Dataset:
     if path.is_file():
-        return KaggleFiles(path)
+        return TaskFile(path, split)
     if not path.is_dir():
         raise ProctorError(f"There is no folder {path}. Check the path; {FETCH}")
     files = json_files(path)
     challenges = [file for name, file in files.items() if name.endswith("challenges")]
     if len(challenges) == 1:
-        return KaggleFiles(challenges[0])
+        return TaskFile(challenges[0], split)
     if challenges:
         raise ProctorError(
             f"{path} holds several splits. Name one: {some([*map(str, challenges)])}."
         )
+    # Beside subfolders of tasks, a file that is no task is a note on the set.
+    if not _has_task(files):
+        files = _in_subfolders(path) or files
     if not files:
-        below = sorted({str(f.parent) for d in ("*", "*/*") for f in path.glob(f"{d}/*.json")})
-        raise ProctorError(f"{path} holds no task. {f'Try {some(below)}.' if below else FETCH}")
+        raise ProctorError(f"{path} holds no task. {FETCH}")
     return TaskFolder(path, files)
+
+
+def _in_subfolders(path: Path) -> dict[str, Path]:
+    """Return the tasks that lie one level down. Refuse what looks like more than one set."""
+    groups = {folder: json_files(folder) for folder in _subfolders(path)}
+    near = [folder for folder, files in groups.items() if _has_task(files)]
+    far = [f for folder in groups for f in _subfolders(folder) if _has_task(json_files(f))]
+    if far or any(_SPLIT.fullmatch(folder.name) for folder in near):
+        sets = {*near, *(f if _SPLIT.fullmatch(f.name) else f.parent for f in far)}
+        raise ProctorError(f"{path} is not one set of tasks. Try {some(sorted(map(str, sets)))}.")
+    found = [(stem, file) for files in groups.values() for stem, file in files.items() if near]
+    if len({stem.lower() for stem, _ in found}) < len(found):
+        return {f"{file.parent.name}/{stem}": file for stem, file in found}
+    return dict(found)
+
+
+def _subfolders(path: Path) -> list[Path]:
+    """Pass over hidden folders, what a Mac adds to a zip, and runs."""
+    folders = (folder for folder in sorted(path.glob("[!.]*")) if folder.is_dir())
+    return [f for f in folders if f.name != "__MACOSX" and not (f / ".proctor").exists()]
+
+
+def _has_task(files: dict[str, Path]) -> bool:
+    """Look at a few small files only, since the folder may be anything."""
+    for file in [*files.values()][:10]:
+        with contextlib.suppress(ProctorError):
+            if isinstance(data := read_json(file, 8 * MB), dict) and isinstance(
+                data.get("train"), list
+            ):
+                return True
+    return False
+
+
+def where_is(dataset: Dataset, task_id: str) -> str | None:
+    for name, tasks in dataset.splits.items() if isinstance(dataset, TaskFile) else ():
+        if task_id in tasks:
+            return f"It is in the other split: add --split {name}."
+    if task_id in _HARNESS_SAMPLES:
+        return (
+            "It is a task of ARC-AGI-1, which Proctor does not bundle. Run `proctor data fetch "
+            "arc-agi-1`, and give --data_dir data/arc-agi-1/evaluation."
+        )
+    return None
 
 
 def read_task(task_id: str, data: Any, place: str) -> ArcTask:

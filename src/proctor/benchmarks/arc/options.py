@@ -24,6 +24,9 @@ class ArcOptions(Templated, BenchmarkOptions):
         scoring=True,
         label="{} attempts",
     )
+    split: Literal["eval", "train"] = option(
+        "eval", "the part of arckit's file to read", scoring=True, label="{} split"
+    )
 
 
 class DirectOptions(ArcOptions):
@@ -33,6 +36,9 @@ class DirectOptions(ArcOptions):
         "ask again when a reply holds no answer; discarded replies are kept and charged",
         "--resample-unparsed",
         label="resampled",
+    )
+    preset: Literal["arc-prize"] | None = option(
+        None, "ask and read replies as the ARC Prize harness does", label="{} preset"
     )
 
 
