@@ -1,8 +1,8 @@
 """A strategy is a function from one `solve` to another. See docs/strategies.md."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from proctor.core.options import Options
 from proctor.core.replies import Reply
@@ -10,8 +10,18 @@ from proctor.core.replies import Reply
 if TYPE_CHECKING:
     from proctor.core.benchmark import Bound, Context
 
+T = TypeVar("T")
 Solve = Callable[[Any, "Context"], Awaitable[Any]]
 Asker = Callable[..., Awaitable[Reply]]
+
+
+def tally(votes: Iterable[tuple[str | None, T]]) -> list[list[T]]:
+    """Group votes by their answers, the commonest first. One with no answer does not count."""
+    groups: dict[str, list[T]] = {}
+    for answer, vote in votes:
+        if answer is not None:
+            groups.setdefault(answer, []).append(vote)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
 class StrategyOptions(Options):

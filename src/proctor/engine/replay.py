@@ -24,6 +24,7 @@ from proctor.core.results import (
     Spend,
     TaskResult,
 )
+from proctor.core.strategy import tally
 from proctor.engine import warnings
 from proctor.engine.context import TaskContext, answer_key, as_json, copy_json
 from proctor.engine.session import Session, Trace, heard
@@ -218,15 +219,12 @@ class Replay:
         benchmark = self.benchmark
         if not (benchmark.comparable and benchmark.part == "sample" and len(result.parts) > 1):
             return None
-        groups: dict[str | None, list[float]] = {}
-        for made in result.attempts:
-            if made.outcome in (Outcome.SOLVED, Outcome.WRONG):
-                groups.setdefault(answer_key(benchmark, made.result), []).append(made.score)
-        groups.pop(None, None)
-        most = max(map(len, groups.values()), default=0)
+        graded = (a for a in result.attempts if a.outcome in (Outcome.SOLVED, Outcome.WRONG))
+        groups = tally((answer_key(benchmark, made.result), made.score) for made in graded)
+        most = len(groups[0]) if groups else 0
         if most < 2 and type(benchmark).answer_key is Eval.answer_key:
             return None  # The results may be whole replies, which never agree.
-        scores = [score for group in groups.values() if len(group) == most for score in group]
+        scores = [score for group in groups if len(group) == most for score in group]
         return sum(scores) / len(scores) if scores and result.complete else 0.0
 
     def _attempt_result(

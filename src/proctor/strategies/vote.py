@@ -1,6 +1,5 @@
 """Solve a problem several times, and give the commonest answer."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ from proctor.core.benchmark import Bound, Context
 from proctor.core.errors import clip
 from proctor.core.exhibits import BALLOT
 from proctor.core.options import Count, option
-from proctor.core.strategy import Solve, StrategyOptions
+from proctor.core.strategy import Solve, StrategyOptions, tally
 
 
 class Options(StrategyOptions):
@@ -23,19 +22,18 @@ def strategy(solve: Solve, options: Options) -> Solve:
     async def vote(problem: Any, ctx: Context) -> Any:
         voters = [ctx.shared().scope(f"vote/{n}") for n in range(1, options.votes + 1)]
         results = await ctx.gather(*(solve(problem, voter) for voter in voters))
-        groups: dict[str | None, list[int]] = defaultdict(list)
-        for n, result in enumerate(results, 1):
-            groups[ctx.answer_key(result)].append(n)
-        keys = sorted(groups, key=lambda key: (key is None, -len(groups[key])))
-        ranked = [groups[key] for key in keys if key is not None] or [groups[None]]
+        keys = {n: ctx.answer_key(result) for n, result in enumerate(results, 1)}
+        answered = tally((key, n) for n, key in keys.items())
+        blank = [n for n, key in keys.items() if key is None]
+        ranked = answered or [blank]
         chosen = ranked[min(ctx.rank, len(ranked) - 1)]
         ballot = [
             {
-                "answer": key and clip(key, 200),
-                "voters": groups[key],
-                "chosen": groups[key] is chosen,
+                "answer": (key := keys[group[0]]) and clip(key, 200),
+                "voters": group,
+                "chosen": group is chosen,
             }
-            for key in keys
+            for group in filter(None, [*answered, blank])
         ]
         ctx.parse("votes", lambda: [len(group) for group in ranked])
         ctx.parse(BALLOT, lambda: ballot)
