@@ -1,13 +1,18 @@
 """compare, show, validate, export, and the scorer's second looks."""
 
 import json
+import random
 import re
 import sys
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 from scipy import stats
 
+from proctor.report.names import shortened
+from proctor.report.tables import progress
+from proctor.store.folder import find_folders
 from tests.fake import Act
 from tests.report.runs import (
     HOSTILE,
@@ -138,3 +143,33 @@ def test_reprice_charges_reasoning_that_is_outside_the_completion(work):
     refused = work.proctor("score", "--submission_dir", work.out, *DATA, "--reprice")
     assert "--reprice CONFIG" in refused.err
     assert work.score(*DATA, "--reprice", "fake")["total_cost"] == pytest.approx(2 * 0.008)
+
+
+def test_names_can_be_told_apart_at_80_columns(work, monkeypatch):
+    names = [f"claude-sonnet-4-5-20250929-thinking-{k}k-temperature-1" for k in (16, 32)]
+    for name in names:
+        work.model(name, pricing=None)
+        folder = f"submissions/{name}/arc-agi-1/evaluation"
+        work.run("--max-tasks-per-run", 1, "--save_submission_dir", folder, config=name)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "dumb")
+    status, report = work.proctor("status", "--once").out, work.proctor("report").out
+    console = Console(width=80, record=True)
+    console.print(progress({name: f.status() for name, f in find_folders(work.out).items()}))
+    for table in (status, console.export_text()):
+        assert re.findall(r"(?m)^claude\S*(\d\dk)\S* +\w", table) == ["16k", "32k"]
+    tables = report.partition(f"\n{names[0]}\n")[0].splitlines()
+    assert max(map(len, tables)) <= 80 and "…" not in report
+    assert re.findall(r"\d\dk", "".join(line.partition(" ")[0] for line in tables))[:2] == [
+        "16k",
+        "32k",
+    ]
+
+
+def test_shortened_names_stay_distinct():
+    dice = random.Random(0)
+    for _ in range(300):
+        words = ("a", "bb", "-", "/", "=", "1", ".", " ", "long" * 5)
+        names = tuple({"".join(dice.choices(words, k=dice.randrange(12))) for _ in range(6)})
+        assert len({*shortened(names, dice.randrange(30)).values()}) == len(names)

@@ -68,7 +68,7 @@ async def _table(poll: Poll) -> None:
     console = Console(soft_wrap=False)
     with Live(console=console, auto_refresh=False, transient=True) as live:
         while True:
-            live.update(progress(poll(), console.width, console.height), refresh=True)
+            live.update(progress(poll(), console.height), refresh=True)
             await asyncio.sleep(REFRESH)
 
 

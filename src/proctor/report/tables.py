@@ -13,6 +13,7 @@ from proctor.core.errors import count, printable
 from proctor.core.files import Json
 from proctor.core.results import Outcome, Spend
 from proctor.report.forecast import forecast, projected
+from proctor.report.names import RunName
 from proctor.report.scorer import RunScore
 from proctor.report.stats import Interval
 from proctor.report.units import duration, figure, provisional, span, spent, total_cost
@@ -28,7 +29,6 @@ OUTCOME_STYLES = {
     Outcome.NOT_RUN: "dim",
 }
 """In the order in which outcomes are listed."""
-FIGURES_WIDTH = 52
 BAR_WIDTH = 20
 
 
@@ -60,19 +60,19 @@ def progress_line(status: Status) -> str:
     return f"{status.state}: {', '.join(parts)}"
 
 
-def progress(runs: Mapping[str, Status], width: int = 400, height: int = 10_000) -> Group:
+def progress(runs: Mapping[str, Status], height: int = 10_000) -> Group:
     """Draw the runs and their rate budgets. To fit, shorten labels and leave idle runs out."""
     budgets = _budgets(runs.values())
     busy_first = sorted(runs, key=lambda name: (not runs[name].in_flight, not runs[name].is_live))
     shown = set(busy_first[: max(height - budgets.row_count - 6, 1)])
     table = new_table(["run", "state"], ["done", "in flight", "errors", "spend", "left"])
-    room = max(width - FIGURES_WIDTH, 12)
+    labels = tuple(runs)
     for label, status in runs.items():
         if label not in shown:
             continue
-        label, left = printable(label), status.seconds_left
+        left = status.seconds_left
         table.add_row(
-            Text(f"..{label[2 - room :]}" if len(label) > room else label),
+            RunName(label, labels),
             state_cell(status.state),
             f"{status.done}/{status.total}",
             str(status.in_flight),
@@ -167,7 +167,7 @@ def standings_table(standings: Mapping[str, Standing]) -> Table:
         figures = (
             (f"{row.done}/{row.total}", *_score(row), total_cost(row.spend)) if row.total else ()
         )
-        table.add_row(Text(printable(label)), state_cell(row.state), *figures)
+        table.add_row(RunName(label, tuple(standings)), state_cell(row.state), *figures)
     if len(standings) > 1:
         total = sum((row.spend for row in standings.values()), Spend())
         table.add_row("all", "", "", "", "", total_cost(total), style="bold")
