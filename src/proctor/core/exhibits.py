@@ -151,7 +151,7 @@ def attempt_sections(record: Record, attempts: Sequence[AttemptResult]) -> Itera
         if made.name in record.results:
             exhibits.append(value_passage("Result", record.results[made.name]))
         if made.outcome not in MISSING and (made.reason or made.score not in (0, 1)):
-            exhibits.append(Passage("Grade", f"{made.score:g}. {made.reason or ''}".strip(" .")))
+            exhibits.append(Passage(f"Graded {made.score:g}", made.reason or "No reason is given."))
         if exhibits := exhibits + transcripts(record, made.name):
             title = made.name.replace("/", " ").capitalize()
             yield Section(title, exhibits, made.outcome, made.name)

@@ -3,7 +3,8 @@
 import base64
 import gzip
 import hashlib
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import get_args
@@ -15,10 +16,11 @@ from proctor import __version__
 from proctor.core.files import Json
 from proctor.core.replies import Ending
 from proctor.core.results import AttemptResult, Outcome, TaskResult
-from proctor.report.leaderboard import Board, cells
+from proctor.report.leaderboard import Board, LeaderboardRow, cells
 from proctor.report.page import plot
 from proctor.report.page.comparisons import stored_comparisons
 from proctor.report.page.details import Detail
+from proctor.report.provenance import provenance
 from proctor.report.tables import OUTCOME_STYLES
 from proctor.report.units import duration, figure, total_cost, words
 
@@ -108,6 +110,25 @@ def _kind(attempt: AttemptResult) -> str:
     return str(attempt.reason if has_cause else attempt.outcome)
 
 
+def _provenance(entry: LeaderboardRow) -> Iterator[tuple[str, list[str]]]:
+    """Yield each fact that is known of how a run was made, with a line for each of its items."""
+    for name, fact in provenance(entry.run).items():
+        if fact not in (None, {}, []):
+            yield words(name).capitalize(), _lines(fact)
+
+
+def _lines(fact: object) -> list[str]:
+    if isinstance(fact, list):
+        return [line for item in fact for line in _lines(item)]
+    if not isinstance(fact, dict):
+        return [str(fact)]
+    return [
+        f"{name}: {item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)}"
+        for name, item in fact.items()
+        if item not in (None, {})
+    ]
+
+
 def _joined(names: Sequence[str]) -> str:
     return "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in names)
 
@@ -126,6 +147,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     jinja.filters.update(words=words, query=partial(urlencode, errors="replace"))
-    jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells, plot=plot)
+    jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells)
+    jinja.globals.update(plot=plot, provenance=_provenance)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return jinja.get_template("page.html")

@@ -76,7 +76,8 @@ class Detail:
                 "errors": [("A file could not be read. `proctor score` says why.", 1)],
                 "made": [],
             }
-        self._task = self._task or [self._section(s) for s in sections if not s.outcome]
+        about = [section for section in sections if section.exhibits and not section.outcome]
+        self._task = self._task or [*map(self._section, about)]
         made = [section for section in sections if section.outcome]
         numbers = _attempt_numbers(made, result.attempts)
         return {

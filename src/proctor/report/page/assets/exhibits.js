@@ -63,17 +63,17 @@ function marked({ label, parts: [before, middle, after] }) {
 
 function transcript({ kind, label, text, length }) {
   const summary = caption("summary", label, counted(length, "character"));
-  const attributes = { class: label.startsWith("Reply") ? "reply" : kind, open: kind === "tool" && length <= SHORT ? "" : null };
+  const attributes = { class: /^Reply(?!, grade)/.test(label) ? "reply" : kind, open: kind === "tool" && length <= SHORT ? "" : null };
   return html("details", attributes, summary, html("pre", {}, text));
 }
 
 function listing({ label, columns, rows, figures }) {
   const tone = (text) => (VERDICT.test(text) ? (text.startsWith("accepted") ? "solved" : "wrong") : "");
   const cells = (tag, row) =>
-    html("tr", {}, row.map((text, n) => html(tag, { class: figures[n] ? "figure" : tone(text) }, text)));
+    html("tr", {}, row.map((text, n) => html(tag, { class: figures[n] ? "figure" : tone(text), "data-label": columns[n] }, text)));
   const table = html(
     "table",
-    {},
+    { class: columns.length > 5 ? "broad" : null },
     html("thead", {}, cells("th", columns)),
     html("tbody", {}, rows.map((row) => cells("td", row))),
   );

@@ -125,7 +125,7 @@ function gridCell(run, row) {
     cell.classList.add("shaded");
     cell.style.setProperty("--depth", `${5 + (45 * Math.max(score, 0)) / grid.top}%`);
   }
-  if (kind) cell.classList.add(attempts.length ? "picked" : "passed");
+  if (attempts.length) cell.dataset.picked = attempts.length;
   return cell;
 }
 

@@ -1,6 +1,6 @@
 // One task in a dialog: one run's attempts at it, or two runs' side by side, and then the task itself.
 
-const [ATTEMPT_PIXELS, TASK_PIXELS] = [270, 170]; // The longer side of a picture, at most.
+const [ATTEMPT_PIXELS, TASK_PIXELS] = [260, 170]; // The longer side of a picture, at most.
 const dialog = $("#task");
 
 /** The open task. `place` is what the reader chose, and `state` changes when a run adds to it. */

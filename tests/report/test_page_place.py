@@ -1,0 +1,151 @@
+"""The page keeps the reader's place, fits a phone, and needs no mouse."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from proctor.core.exhibits import Curve, Listing, Passage, Section
+from proctor.core.results import Outcome
+from tests.report.runs import DATASET, IDS, Contest, write_contest, write_manifest, write_run
+from tests.report.test_page import publish, serve, tasks
+from tests.report.test_playback import game
+
+pytestmark = pytest.mark.slow
+
+PLACE = """() => [
+    location.hash,
+    ...["#grid-frame", "#task-body", "#attempts details[open] pre"]
+        .map((name) => document.querySelector(name)?.scrollTop),
+    Math.round(document.querySelector("#grid-frame").getBoundingClientRect().top / 3),
+    document.activeElement === window.focused,
+    document.querySelector(".provenance:not([hidden] *)").open,
+]"""
+CLIPPED = """() => [...document.querySelectorAll("html, body *")].filter((node) => {
+    if (!node.checkVisibility() || node.closest("select, #grid-frame")) return false;
+    const { left, right } = node.getBoundingClientRect();
+    const scrolls = node.offsetWidth && node.scrollWidth > node.clientWidth + 1;
+    return scrolls || left < -1 || right > innerWidth + 1;
+}).map((node) => node.outerHTML.slice(0, 120))"""
+
+
+def test_the_live_view_keeps_the_task_the_scroll_the_focus_and_the_filters(work, page, contest):
+    write_run(work, "m", 2, 1, reply="Hmm.\n" * 500)
+    page.set_viewport_size({"width": 1100, "height": 400})
+    page.goto(serve(work, "runs", *DATASET)[0])
+    page.click(".provenance > summary")
+    page.select_option("[name=with]", "wrong")
+    page.click("#grid [data-key=mirror] a")
+    page.focus(".sought .reply summary")
+    page.evaluate("document.querySelector('#attempts details[open] pre').scrollTop = 700")
+    page.evaluate("window.focused = document.activeElement")
+    before = page.evaluate(PLACE)
+    assert before[2] > 0 and before[3] == 700
+
+    for name in "abc":  # A leaderboard that comes first, a run that does, and news of this task.
+        write_contest(work, name, [1])
+    write_run(work, "better", 8, 1)
+    write_run(work, "m", 2, 2, reply="Hmm.\n" * 500)
+    expect(page.locator(".top nav a")).to_have_text(
+        ["CONTEST: samples", "ARC: samples"], timeout=20_000
+    )
+    expect(page.locator("#attempts header")).to_contain_text("cost $2.00", timeout=20_000)
+    expect(page.locator("#task-runs a")).to_have_count(2)
+    assert page.evaluate(PLACE) == before
+    assert (page.input_value("[name=with]"), tasks(page)) == ("wrong", IDS[2:])
+    page.keyboard.press("Escape")
+    expect(page.locator("#grid [data-key=mirror] [data-key=m] a")).to_be_focused()
+
+    shutil.rmtree("runs/better")
+    expect(page.locator("#grid thead th")).to_have_count(2, timeout=20_000)
+    expect(page.locator("#grid [data-key=mirror] a")).to_be_focused()
+
+
+def test_the_live_view_starts_empty_and_says_when_a_fetch_fails(work, page):
+    Path("runs").mkdir()
+    page.goto(serve(work, "runs", *DATASET)[0])
+    expect(page.locator("#problems")).to_contain_text("no run here yet")
+    write_run(work, "m", 2)
+    page.wait_for_selector("#grid a")
+    page.route("**/task?*", lambda route: route.fulfill(status=500, body="The disk is gone."))
+    page.click("#grid a")
+    expect(page.locator("#task-trouble")).to_have_text("The disk is gone. Trying again.")
+    page.route("**/*", lambda route: route.abort())
+    expect(page.locator("#task .connection")).to_contain_text("does not answer", timeout=20_000)
+    assert page.text_content("#pulse") == "Disconnected"
+    page.unroute_all()
+    page.wait_for_selector("#attempts .picture")
+    expect(page.locator(".alert")).to_have_count(0, timeout=20_000)
+    assert page.text_content("#pulse") == "Live"
+
+
+def test_a_game_that_goes_on_stays_at_the_readers_frame(work, page, contest, monkeypatch):
+    def describe(self, task, saved):
+        return [Section("Play", [game(saved[-1])], Outcome.SOLVED)]
+
+    monkeypatch.setattr(Contest, "describe", describe)
+    write_contest(work, "c", [10])
+    page.goto(serve(work, "runs")[0] + f"#task={IDS[0]}")
+    page.press(".playback input", "End")
+    write_contest(work, "c", [20])
+    expect(page.locator(".story")).to_contain_text("Frame 10 of 20", timeout=20_000)
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".story")).to_contain_text("Action 10")
+
+
+@pytest.mark.parametrize("runs", [3, 20])
+def test_nothing_is_clipped_on_a_phone(work, page, contest, monkeypatch, runs):
+    long = "a_config_with_a_very_long_name_" * 3
+    exhibits = [game(3), Curve(long, [1e12, None, 5], 0), Passage(long, long, "code", (3, 5))]
+    exhibits += [
+        Listing(long, [f"column {n}" for n in range(k)], [[long, *range(k - 1)]]) for k in (4, 7)
+    ]
+    monkeypatch.setattr(Contest, "describe", lambda *_: [Section(long, exhibits, Outcome.WRONG)])
+    write_contest(work, "c", [1234567])
+    for n in range(runs):
+        write_run(work, f"m{n}", n % 8, n and 10 ** (n % 7 - 4), ids=IDS[n % 2 :], reply=long)
+        write_manifest(work, f"m{n}", config=f"{long}{n}")
+    address = publish(work)
+    page.set_viewport_size({"width": 390, "height": 800})
+    for place in (
+        "a=m0&b=m1&with=wrong",
+        "task=mirror&run=m0&beside=m1",
+        f"task={IDS[0]}&run=c",
+        f"task={long}",
+    ):
+        page.goto(f"{address}#{place}")
+        page.wait_for_selector("#attempts .section" if "run=" in place else "#grid a")
+        page.evaluate("for (const node of document.querySelectorAll('details')) node.open = true")
+        assert page.evaluate(CLIPPED) == []
+    assert page.locator("#grid-key div:visible").count() == runs
+
+
+def test_every_control_is_reached_by_tab_and_shows_the_focus(work, page):
+    write_manifest(work, "m", work.tasks(130))
+    write_manifest(work, "n", work.path / "tasks")
+    page.goto(publish(work) + "#with=not_run")
+    controls = "a[href]:not(#grid a), button, select, input, summary"
+
+    def tab_through(scope):
+        wanted = page.locator(scope).locator(controls).filter(visible=True)
+        for _ in range(wanted.count() + 8):
+            page.keyboard.press("Tab")
+            page.evaluate("""() => {
+                const node = document.activeElement;
+                node.dataset.outline = getComputedStyle(node).outlineStyle;
+            }""")
+        assert set(wanted.evaluate_all("all => all.map((node) => node.dataset.outline)")) == {
+            "solid"
+        }
+
+    tab_through("body")
+    page.focus("#step")
+    for key in ("Tab", "End", "ArrowRight", "PageUp", "Enter"):
+        page.keyboard.press(key)
+    page.wait_for_selector("#puzzle .picture")
+    assert "task=t114&run=n" in page.url
+    tab_through("#task")
+    page.press("#task-runs a", "Enter")
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-key=t114] [data-key=n] a:focus-visible")).to_be_in_viewport()
