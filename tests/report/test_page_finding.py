@@ -11,7 +11,16 @@ from proctor.report.page import comparisons
 from tests.engine.test_roles import ESSAYS, is_grading, marks
 from tests.fake import Act, error
 from tests.report.browser import FIREFOX, firefox
-from tests.report.runs import DATASET, HOSTILE, IDS, attempt, outputs, write_contest, write_run
+from tests.report.runs import (
+    DATASET,
+    HOSTILE,
+    IDS,
+    attempt,
+    outputs,
+    write_contest,
+    write_manifest,
+    write_run,
+)
 from tests.report.test_page import publish, serve, tasks
 from tests.support import APPS, coded, finish, needs_sandbox
 
@@ -139,6 +148,31 @@ def test_a_comparison_has_the_commands_figures_and_both_runs_attempts(work, page
 
 
 @slow
+def test_repeats_keep_their_place_and_compare_as_the_command_does(work, page):
+    def repeat(n, solved, ids=IDS):
+        write_run(work, name := f"r/repeat-{n}", solved, 1, ids)
+        write_manifest(work, name, config="r")
+        file = Path(f"runs/{name}/.proctor/manifest.json")
+        work.write(file, json.loads(file.read_text()) | {"repeat": n})
+
+    write_run(work, "m", 3, 1)
+    repeat(1, 2)
+    page.goto(serve(work, "runs", *DATASET)[0] + f"#a=r/repeat-1&b=m&task={IDS[2]}&run=r/repeat-1")
+    page.click("#attempts summary")
+    repeat(2, 6, IDS[2:])
+    expect(page.locator("#attempts h3").last).to_contain_text("Repeat 2", timeout=20_000)
+    expect(page.locator("#attempts details[open] summary")).to_be_focused()
+    page.keyboard.press("Escape")
+    assert "run sd 47.1%" in page.inner_text(".ranks")
+    found = json.loads(work.proctor("compare", "runs/r", "runs/m", "--json", "-").out)
+    found["differ"] = sorted(gap["task"] for gap in found["differing"])
+    for show in ("only_a", "only_b", "differ"):
+        page.select_option("[name=show]", show)
+        assert tasks(page) == found[show]
+    assert found["only_a"] == IDS[3:6]
+
+
+@slow
 def test_a_pair_without_figures_says_why(work, page, monkeypatch):
     write_run(work, "a", 8, ids=IDS[:4])
     write_run(work, "b", 8, ids=IDS[5:])
@@ -181,7 +215,7 @@ def test_a_users_benchmark_shows_votes_tools_roles_reasons_and_provenance(work, 
     page.click(".provenance [data-key=vote] summary")
     shown = page.inner_text(".provenance [data-key=vote]")
     work.proctor("report", "runs/vote", "--json", "r.json")
-    made = json.loads(Path("r.json").read_text())["leaderboards"][0]["runs"][0]["provenance"]
+    made = json.loads(Path("r.json").read_text())["boards"][0]["runs"][0]["provenance"]
     facts = [made[name] for name in ("dataset_hash", "prompt_hash", "model", "last_reply")]
     assert all(fact in shown for fact in (*facts, made["commands"][0]["command"]))
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 from typing import get_args
 from urllib.parse import urlencode
 
@@ -19,7 +20,7 @@ from proctor.core.results import AttemptResult, Outcome, TaskResult
 from proctor.report.leaderboard import Board, LeaderboardRow, cells
 from proctor.report.page import plot
 from proctor.report.page.comparisons import stored_comparisons
-from proctor.report.page.details import Detail
+from proctor.report.page.details import Detail, label_of
 from proctor.report.provenance import provenance
 from proctor.report.tables import OUTCOME_STYLES
 from proctor.report.units import duration, figure, total_cost, words
@@ -86,9 +87,11 @@ def _render(boards: Sequence[Board], mode: str, **more: object) -> str:
 def _grid(board: Board) -> Json:
     runs = [
         {
-            "label": entry.label,
+            "label": label_of(entry),
+            "aliases": [entry.label, *(repeat.label for repeat in entry.repeats)],
             "name": board.full_name(entry),
             "cells": [_cell(task, board.unit) for task in entry.run.tasks],
+            "finished": [*_finished(entry)] if entry.repeats else None,
         }
         for entry in board.entries
     ]
@@ -103,6 +106,14 @@ def _cell(task: TaskResult, unit: str | None) -> list[object]:
     facts += [duration(spend.duration)] if spend.duration else []
     kinds = "".join(str(KINDS.index(_kind(attempt))) for attempt in task.attempts)
     return [task.outcome, round(task.score, 6), " · ".join(facts), kinds]
+
+
+def _finished(entry: LeaderboardRow) -> Iterator[tuple[float, bool] | None]:
+    """Yield each task's mean over the repeats that finished it, and whether any solved it."""
+    for task in entry.run.tasks:
+        results = entry.run.finished.get(task.id, [])
+        is_solved = any(result.outcome is Outcome.SOLVED for result in results)
+        yield (round(fmean(r.score for r in results), 6), is_solved) if results else None
 
 
 def _kind(attempt: AttemptResult) -> str:
@@ -148,6 +159,6 @@ def _template() -> Template:
     )
     jinja.filters.update(words=words, query=partial(urlencode, errors="replace"))
     jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells)
-    jinja.globals.update(plot=plot, provenance=_provenance)
+    jinja.globals.update(plot=plot, label_of=label_of, provenance=_provenance)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return jinja.get_template("page.html")

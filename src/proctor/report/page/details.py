@@ -20,6 +20,11 @@ ROWS = 200
 _DIGITS = bytes(ord("0") + cell % 10 for cell in range(256))
 
 
+def label_of(entry: LeaderboardRow) -> str:
+    """Name a run in an address. Repeats go by their first, which stays as more of them arrive."""
+    return (entry.repeats or [entry])[0].label
+
+
 class Detail:
     """One task's exhibits. One that several runs share, such as the prompt, is held once."""
 
@@ -27,7 +32,7 @@ class Detail:
         self._exhibits: list[Json] = []
         self._places: dict[object, int] = {}
         self._task: list[Json] = []
-        self._runs = {entry.label: self._row(entry, index) for entry in entries}
+        self._runs = {label_of(entry): self._row(entry, index) for entry in entries}
         self.shortened = 0
 
     def fit(self, room: int) -> None:

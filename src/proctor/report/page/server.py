@@ -14,7 +14,7 @@ from proctor.core.errors import ProctorError, printable
 from proctor.report.leaderboard import Found
 from proctor.report.page.build import live_page
 from proctor.report.page.comparisons import comparison
-from proctor.report.page.details import Detail
+from proctor.report.page.details import Detail, label_of
 
 ADDRESS = "127.0.0.1"
 HOSTS = (ADDRESS, "localhost")
@@ -49,7 +49,7 @@ class Viewer(ThreadingHTTPServer):
     def detail(self, label: str | None, task_id: str | None) -> bytes | None:
         for board in self._found.boards:
             for entry in board.entries:
-                if entry.label == label and task_id in board.ids:
+                if label_of(entry) == label and task_id in board.ids:
                     files = (run.source.file(task_id).resolve() for run in entry.run.runs)
                     if not all(file.is_relative_to(self._root) for file in files):
                         return None
@@ -58,7 +58,7 @@ class Viewer(ThreadingHTTPServer):
 
     def comparison(self, a: str | None, b: str | None) -> bytes | None:
         for board in self._found.boards:
-            entries = {entry.label: entry for entry in board.entries}
+            entries = {label_of(entry): entry for entry in board.entries}
             if a in entries and b in entries:
                 return json.dumps(comparison(entries[a], entries[b])).encode()
         return None

@@ -13,7 +13,7 @@ function readAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   const asked = Object.fromEntries(["board", ...FILTERS, ...Object.keys(CLOSED)].map((key) => [key, given.get(key) ?? ""]));
   const hasTask = ({ ids }) => ids.includes(asked.task);
-  const hasRun = ({ runs }) => runs.some(({ label }) => label === (asked.run || asked.in || asked.a));
+  const hasRun = ({ runs }) => runs.some(({ aliases }) => aliases.includes(asked.run || asked.in || asked.a));
   const tests = [({ title }) => title === asked.board, (one) => hasTask(one) && hasRun(one), hasTask, hasRun];
   const board = tests.map((test) => data.boards.find(test)).find(Boolean) ?? data.boards[0];
   if (!board) return null;
@@ -23,7 +23,7 @@ function readAddress() {
     if (asked[key] && !found) missing.push(`There is no ${what} “${asked[key]}” here.`);
     return found || null;
   };
-  const runOf = (key) => known(key, "run", board.runs.find(({ label }) => label === asked[key]));
+  const runOf = (key) => known(key, "run", board.runs.find(({ aliases }) => aliases.includes(asked[key])));
   const choice = (key, values) => known(key, "filter", values.includes(asked[key]) && asked[key]) ?? "";
   known("board", "leaderboard", board.title === asked.board);
   const [a, b, within, run, beside] = ["a", "b", "in", "run", "beside"].map(runOf);

@@ -28,7 +28,7 @@ function update(text) {
   const labels = new Set(view?.board.runs.map(({ label }) => label));
   data = readData(page);
   // A leaderboard's title may change when another of the same name appears.
-  const same = data.boards.filter(({ runs }) => runs.some(({ label }) => labels.has(label)));
+  const same = data.boards.filter(({ runs }) => runs.some(({ aliases }) => aliases.some((label) => labels.has(label))));
   const { title } = same.find((board) => board.title === view.board.title) ?? same[0] ?? {};
   if (title && title !== view.board.title) history.replaceState(null, "", link({ board: title }));
   for (const node of page.querySelectorAll(".board")) node.hidden = node.dataset.key !== title;

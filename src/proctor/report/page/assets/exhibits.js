@@ -19,7 +19,7 @@ function drawSections(sections, exhibits, pixels) {
     if (kinds.size === 1 && kinds.has("transcript")) drawn.at(-1).open = true; // The reply is all there is to see.
     return html(
       "section",
-      { class: `card section ${isWide ? "" : "narrow"} ${isSought ? "sought" : ""}`, "data-key": title.split(" (")[0] },
+      { class: `card section ${isWide ? "" : "narrow"} ${isSought ? "sought" : ""}`, "data-key": title.replace(/^Repeat 1: | \(.*/g, "") },
       html("h3", {}, title, " ", outcome && html("span", { class: `pill ${outcome}` }, words(cause || outcome))),
       html("div", { class: "exhibits" }, drawn),
     );

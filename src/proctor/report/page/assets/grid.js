@@ -8,14 +8,19 @@ const filters = $("#filters").elements;
 /** `rows` are the tasks that pass the filters, and `stops` the attempts, as [row, run, attempt]. */
 const grid = { board: null, address: null, order: [], rows: [], stops: [], limit: PAGE, top: 1 };
 
-const isSettled = ([outcome]) => outcome !== "errored" && outcome !== "not_run";
-const solvedAlone = (row, one, other) =>
-  one.cells[row][0] === "solved" && other.cells[row][0] !== "solved" && isSettled(other.cells[row]);
+/** A run's score on a task and whether it solved it, or null if the task is unfinished. */
+function finished(run, row) {
+  const [outcome, score] = run.cells[row];
+  if (run.finished) return run.finished[row];
+  return outcome === "errored" || outcome === "not_run" ? null : [score, outcome === "solved"];
+}
+
+const solvedAlone = (row, one, other) => finished(one, row)?.[1] && finished(other, row)?.[1] === false;
 const has = (row, runs, outcome) => runs.some((run) => run.cells[row][0] === outcome);
 
 const TASK_TESTS = {
   "": () => true,
-  differ: (row, runs) => new Set(runs.map((run) => run.cells[row]).filter(isSettled).map((cell) => cell[1])).size > 1,
+  differ: (row, runs) => new Set(runs.flatMap((run) => finished(run, row)?.[0] ?? [])).size > 1,
   only_a: (row, [a, b]) => solvedAlone(row, a, b),
   only_b: (row, [a, b]) => solvedAlone(row, b, a),
   none: (row, _, within) => !has(row, within, "solved"),
