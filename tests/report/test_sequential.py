@@ -6,17 +6,8 @@ from statistics import fmean
 
 import pytest
 
-from proctor.report.sequential import DECISIVE, evidence, looks
+from perf.savings import stops
 from tests.support import SHARED, needs_shared
-
-
-def stops(differences):
-    """After how many tasks it is decided, and for which sign. The sign is 0 if it never is."""
-    for size in looks(len(differences)):
-        strength, sign = evidence(differences[:size])
-        if strength >= DECISIVE:
-            return size, sign
-    return len(differences), 0
 
 
 @pytest.mark.parametrize(
