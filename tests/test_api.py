@@ -55,3 +55,25 @@ def test_cancelling_the_async_form_lets_the_replies_land(work):
 
     assert [run.state for run in asyncio.run(main()).values()] == ["done"]
     assert len(work.fake.requests) == 6
+
+
+def test_every_other_command_gives_its_figures_even_inside_an_event_loop(work):
+    work.fake.script = oracle(SAMPLES)
+
+    async def notebook():
+        for n in (1, 2):
+            assert proctor.command(
+                "run", config="fake", shard=f"{n}/2", save_submission_dir=f"s{n}"
+            )["runs"]
+        assert (
+            proctor.command("merge", sources=["s1", "s2"], into="whole")["runs"][0]["complete"] == 8
+        )
+        assert proctor.command("validate", run="s1")["exit_status"] == 1
+        assert proctor.command("models check", name="search-baseline")["exit_status"] == 0
+        proctor.command("report", root="whole", html="page.html")
+        return proctor.command("compare", a="whole", b="s1")
+
+    assert asyncio.run(notebook())["tasks"] == 4
+    assert "fake" in (work.path / "page.html").read_text()
+    with pytest.raises(proctor.ProctorError, match="Did you mean compare"):
+        proctor.command("compar")

@@ -2,23 +2,28 @@
 
 import asyncio
 import contextlib
+import contextvars
 import os
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from proctor.commands.main import COMMANDS
 from proctor.config.benchmarks import read_settings, register
 from proctor.config.matrix import is_matrix
 from proctor.config.settings import MatrixSettings, ScoreSettings
 from proctor.core.errors import ProctorError as ProctorError
-from proctor.core.errors import printable
+from proctor.core.errors import UsageError, printable, suggest
 from proctor.core.files import Json
 from proctor.core.options import Options
+from proctor.engine.start import embedded
 from proctor.experiment.conduct import Ended, conduct
 from proctor.experiment.until_decided import Decision
 from proctor.report.amend import scored
+from proctor.report.output import returned, writing
 from proctor.report.scorer import RunScore
 from proctor.report.sheets import attempt_rows, task_row
 from proctor.report.summary import results, save_results, summary
@@ -120,7 +125,7 @@ def run(
     Raises ProctorError if the run cannot start. An interrupt lets the requests in flight land.
     """
     named = {"config": config, "data_dir": data_dir, "save_submission_dir": save_submission_dir}
-    return _run(options | named | {"benchmark": benchmark}, Future())
+    return _run(options | named | {"benchmark": benchmark})
 
 
 def run_matrix(
@@ -129,7 +134,7 @@ def run_matrix(
     **options: Any,
 ) -> Matrix:
     """Run each model on each dataset, with any sweep and repeats, at once and on one budget."""
-    return _run_matrix(options | {"configs": configs, "datasets": datasets}, Future())
+    return _run_matrix(options | {"configs": configs, "datasets": datasets})
 
 
 async def run_async(
@@ -152,11 +157,12 @@ async def run_matrix_async(
     return await _awaited(_run_matrix, options | {"configs": configs, "datasets": datasets})
 
 
-async def _awaited(work: Callable[[Json, Future[None]], T], options: Json) -> T:
+async def _awaited(work: Callable[[Json], T], options: Json) -> T:
     """The work has a thread and a loop of its own, so the caller's loop cannot hold a reply up."""
     cancel: Future[None] = Future()
+    (context := contextvars.copy_context()).run(embedded.set, cancel)
     with ThreadPoolExecutor(1) as thread:
-        working = asyncio.wrap_future(thread.submit(work, options, cancel))
+        working = asyncio.wrap_future(thread.submit(context.run, work, options))
         try:
             return await asyncio.shield(working)
         except asyncio.CancelledError:
@@ -167,14 +173,20 @@ async def _awaited(work: Callable[[Json, Future[None]], T], options: Json) -> T:
             raise
 
 
-def _run(options: Json, cancel: Future[None]) -> Run:
+def _embedded(work: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    context = contextvars.copy_context()
+    context.run(embedded.set, embedded.get() or Future())
+    return context.run(work, *arguments, **keywords)
+
+
+def _run(options: Json) -> Run:
     settings = _settings(MatrixSettings, options)
-    runs = conduct(settings, as_matrix=is_matrix(settings), cancel=cancel, only_one=True).runs
-    return _as_run(*runs.values())
+    done = _embedded(conduct, settings, as_matrix=is_matrix(settings), only_one=True)
+    return _as_run(*done.runs.values())
 
 
-def _run_matrix(options: Json, cancel: Future[None]) -> Matrix:
-    done = conduct(_settings(MatrixSettings, options), as_matrix=True, cancel=cancel)
+def _run_matrix(options: Json) -> Matrix:
+    done = _embedded(conduct, _settings(MatrixSettings, options), as_matrix=True)
     matrix = Matrix({label: _as_run(ended) for label, ended in done.runs.items()})
     matrix.decisions = done.decisions
     return matrix
@@ -196,6 +208,21 @@ def score(
     """Score a run against its whole dataset. `options` are `proctor score`'s flags, as keywords."""
     named = {"submission_dir": submission_dir, "task_dir": task_dir, "benchmark": benchmark}
     return _scores(options | named)
+
+
+def command(name: str, /, **options: Any) -> Json:
+    """Run any of Proctor's commands. Return what its `--json` writes, and its `exit_status`."""
+    if not (chosen := COMMANDS.get(name)):
+        raise UsageError(f"There is no command {name}. {suggest(name, COMMANDS)}")
+    settings = _settings(pkgutil.resolve_name(chosen.options), options)
+
+    def execute() -> Json:
+        returned.set(figures := list[Json]())
+        with writing(settings):
+            status = pkgutil.resolve_name(chosen.function)(settings)
+        return (figures[-1] if figures else {}) | {"exit_status": status}
+
+    return _embedded(execute)
 
 
 def _scores(options: Json, only: list[str] | None = None) -> Scores:

@@ -6,6 +6,8 @@ from tests.benchmarks.arc.test_dataset import MIRROR, archive
 from tests.providers.test_endpoints import redirect
 from tests.support import KEY, ROOT
 
+LOCAL = "http://127.0.0.1:8000/v1"
+
 
 def test_the_flag_reference_is_current():
     assert (ROOT / "docs/flags.md").read_text(encoding="utf-8") == reference(), "run make docs"
@@ -24,14 +26,16 @@ def test_the_readmes_commands(work):
     copy = work.write("arc.zip", archive({"data/evaluation/a.json": MIRROR}))
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     for line in "".join(blocks).splitlines():
-        program, *words = shlex.split(line, comments=True)
+        program, *words = shlex.split(line.replace(LOCAL, work.fake.url), comments=True)
         if program == "make":  # Those are this suite, and the demo that it tests.
             assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
         elif program != "source":
             result = work.proctor(*words, *(("--source", copy) if "fetch" in words else ()))
             assert (program, result.code) == ("proctor", 0), result.err
-    assert [attempt["answer"] for attempt in work.attempts()] == [[[1, 2], [3, 4]]] * 2
-    assert "gpt-5-2" in (work.path / "report.html").read_text("utf-8")
+    attempts = work.attempts(work.out / "openai/gpt-5.2/arc-agi-1/evaluation")
+    assert [attempt["answer"] for attempt in attempts] == [[[1, 2], [3, 4]]] * 2
+    page = (work.path / "report.html").read_text("utf-8")
+    assert "gpt-5.2" in page and "smol" in page
 
 
 def test_every_link_leads_somewhere():

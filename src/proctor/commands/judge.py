@@ -1,6 +1,5 @@
 """`proctor judge`: grades results that were made elsewhere, with the benchmark's own `grade`."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from proctor.config.settings import Selection
 from proctor.config.state import state_dir
 from proctor.core.benchmark import Attempt, Context, Eval, Task
 from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite, judgement_key
-from proctor.core.concurrency import for_each
+from proctor.core.concurrency import for_each, run_blocking
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import Json, digest, long_integers
 from proctor.core.options import flag_of, spellings
@@ -50,7 +49,7 @@ def judge(settings: JudgeFile) -> int:
             predictions.prepare(ids, referee.toolchains)
         if log:
             say(f"Resuming with {count(len(log), 'saved verdict')}.")
-        items, results = asyncio.run(_grade_all(predictions, ids, referee, log))
+        items, results = run_blocking(_grade_all(predictions, ids, referee, log))
         with own_code():
             totals = benchmark.sum_up(results)
             say(*predictions.lines(results, totals))

@@ -1,6 +1,5 @@
 """`proctor models` and `proctor models check`."""
 
-import asyncio
 import time
 
 from rich.text import Text
@@ -10,6 +9,7 @@ from proctor.commands.options import CheckModel, ListModels
 from proctor.config import federation
 from proctor.config.catalog import Catalog
 from proctor.config.models import ModelConfig
+from proctor.core.concurrency import run_blocking
 from proctor.core.errors import ProctorError, clip, printable, suggest
 from proctor.engine.probe import probe
 from proctor.report.console import complain_of, say
@@ -59,7 +59,7 @@ def check(settings: CheckModel) -> int:
         save_json(settings, lambda: {"config": config.name})
         return 0
     began = time.monotonic()
-    reply = asyncio.run(probe(config))
+    reply = run_blocking(probe(config))
     seconds, dollars = time.monotonic() - began, reply.billed
     say(f"{config.name} works: {clip(reply.text, 60)!r} after {seconds:.1f} s.")
     if reply.ending != "complete":

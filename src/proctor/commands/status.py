@@ -6,6 +6,7 @@ import sys
 
 from proctor.commands import options
 from proctor.config.settings import OnDataset
+from proctor.core.concurrency import run_blocking
 from proctor.core.errors import ProctorError
 from proctor.report.console import say
 from proctor.report.display import REFRESH, draw, showing, tell
@@ -22,7 +23,7 @@ def status(settings: options.Status) -> int:
     if not (runs := _runs(folders)):
         raise ProctorError(f"There is no run in or below {settings.root}. Name its folder.")
     if sys.stdout.isatty() and not (settings.once or settings.json_file):
-        asyncio.run(_follow(folders, runs))
+        run_blocking(_follow(folders, runs))
     if any(run.is_live for run in runs.values()):
         draw(progress(runs))
         say("")

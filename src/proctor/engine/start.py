@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import ContextVar
 from functools import partial
 from typing import Protocol
 
@@ -23,6 +24,10 @@ from proctor.store.status import Status
 INTERRUPTED = "Letting the requests in flight land. Interrupt again to give them up."
 
 Execute = Callable[[Mapping[str, Plan]], dict[str, Status]]
+
+embedded: ContextVar[Future[None] | None] = ContextVar("embedded", default=None)
+"""Set when Proctor runs inside a user's program, which keeps its own signals. Ctrl-C then ends in
+KeyboardInterrupt, and finishing this future interrupts the runs too."""
 
 
 class Display(Protocol):
@@ -43,17 +48,15 @@ def start(
     display: Display,
     *,
     in_children: bool = False,
-    cancel: Future[None] | None = None,
     during: AbstractContextManager[object] | None = None,
     rounds: Callable[[Execute], dict[str, Status]] | None = None,
 ) -> dict[str, Status]:
     """Carry out the plans, and return their statuses by the same labels.
 
-    With `cancel`, signals are left to the caller: Ctrl-C ends in KeyboardInterrupt, and finishing
-    that future interrupts the runs too. `during` is entered once nothing can refuse the runs, and
-    left when they have ended. `rounds` may carry out the plans piece by piece, on one spend cap.
+    `during` is entered once nothing can refuse the runs, and left when they have ended. `rounds`
+    may carry out the plans piece by piece, on one spend cap.
     """
-    settings = next(iter(plans.values())).settings
+    settings, cancel = next(iter(plans.values())).settings, embedded.get()
     _check_options(plans, settings)
     display.preflight(plans, settings)
     if settings.dry_run:

@@ -1,6 +1,5 @@
 """Plans a command's runs, starts them, and gathers how they ended."""
 
-from concurrent.futures import Future
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from proctor.core.errors import ProctorError, UsageError
 from proctor.core.files import Json
 from proctor.engine.plan import Plan, make_plan
 from proctor.engine.selection import shuffled
-from proctor.engine.start import start
+from proctor.engine.start import embedded, start
 from proctor.experiment.until_decided import Decision, UntilDecided
 from proctor.report import display, forecast
 from proctor.report.console import complain
@@ -63,18 +62,12 @@ class Conducted:
         return {"runs": runs, "refused": self.refused, "decisions": [*map(asdict, self.decisions)]}
 
 
-def conduct(
-    settings: MatrixSettings,
-    *,
-    as_matrix: bool,
-    cancel: Future[None] | None = None,
-    only_one: bool = False,
-) -> Conducted:
-    """Without `cancel`, this is a command: it takes the signals, and a matrix gets processes."""
+def conduct(settings: MatrixSettings, *, as_matrix: bool, only_one: bool = False) -> Conducted:
+    """On the command line, each run of a matrix gets a process of its own."""
     experiments = expand(settings, as_matrix=as_matrix)
     if only_one and len(experiments) > 1:
         raise UsageError(f"These options make {len(experiments)} runs. Call proctor.run_matrix.")
-    if (in_children := as_matrix and not cancel) and not settings.dry_run:
+    if (in_children := as_matrix and not embedded.get()) and not settings.dry_run:
         from proctor.engine.launcher import warm_up  # A single run need not import it.
 
         warm_up(one.config for one in experiments.values())
@@ -85,7 +78,7 @@ def conduct(
             for label, plan in whole.items()
         }
     rounds = UntilDecided(whole) if settings.until_decided else None
-    statuses = start(plans, display, in_children=in_children, cancel=cancel, rounds=rounds)
+    statuses = start(plans, display, in_children=in_children, rounds=rounds)
     plans = rounds.plans if rounds else plans
     done = Conducted({label: Ended(plan, statuses[label]) for label, plan in plans.items()})
     done.refused = [label for label in experiments if label not in plans]

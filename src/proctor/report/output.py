@@ -24,6 +24,8 @@ STDOUT = Path("-")
 
 _METAVAR = "FILE|-"
 _reserved: ContextVar[BinaryIO] = ContextVar("reserved")
+returned: ContextVar[list[Any] | None] = ContextVar("returned", default=None)
+"""Where the Python API receives a command's figures."""
 
 
 def output_file(description: str, spellings: str, default: Path | None = None, **flag: Any) -> Any:
@@ -73,6 +75,8 @@ def save(path: Path, text: str, what: str = "") -> None:
 
 def save_json(settings: JsonOutput, figures: Callable[[], object]) -> None:
     """Write what `figures` returns, if `--json` was given."""
+    if (wanted := returned.get()) is not None:
+        wanted.append(figures())
     if settings.json_file:
         save(settings.json_file, json.dumps(figures(), indent=2) + "\n")
 
