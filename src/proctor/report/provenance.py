@@ -1,11 +1,13 @@
 """How a result was made: enough to defend it, or to make it again. It holds no key."""
 
+import contextlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from proctor import __version__
 from proctor.core.benchmark import Task
+from proctor.core.errors import ProctorError
 from proctor.core.files import Json, digest
 from proctor.core.record import Origin, Record, is_grading
 from proctor.core.redaction import public
@@ -76,7 +78,9 @@ def provenance(run: "RunScore") -> Json:
 def _parameters(run: "RunScore") -> Json | None:
     """Pick them out of an older manifest, which keeps them among the other settings."""
     benchmark, settings = run.benchmark, run.manifest.settings if run.manifest else {}
-    others = {"provider", "model_name", "api_type", "prompt", *benchmark.identity}
+    others = {"provider", "model_name", "api_type", "prompt"}
+    with contextlib.suppress(ProctorError):  # Scoring does not need the prompt's file.
+        others |= benchmark.identity.keys()
     others |= type(benchmark.options).model_fields.keys()
     return {k: v for k, v in settings.items() if k not in others and k[:2] != "--"} or None
 

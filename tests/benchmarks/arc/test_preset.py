@@ -35,6 +35,7 @@ def test_a_fetched_prompt_is_checked_and_sent_as_one_message(work, run):
         assert "SHA-256" in work.proctor(*fetch, f"{server.url}/page").err
         assert not list(work.path.glob("data/*"))
         assert work.proctor(*fetch, f"{server.url}/prompt.txt").code == 0
+    work.model(max_tokens=None)
     assert run().code == 0
     sent = [seen.body["messages"] for seen in work.fake.requests]
     assert sent == [[{"role": "user", "content": SENT}]] * 2
