@@ -282,6 +282,18 @@ def test_a_plug_in_with_another_grader_is_another_experiment(work):
     assert results["duplicate_replies"] > 0
 
 
+def test_the_paths_of_another_machine_give_way_to_those_that_work_here(work):
+    work.fake.plays(Act("1"))
+    for n, place in enumerate(("there", "here"), 1):
+        shutil.copytree(EXAMPLES, place)
+        own = ("--benchmark", f"{place}/arithmetic.py", "--data_dir", f"{place}/arithmetic.jsonl")
+        assert work.run(*own, "--shard", f"{n}/2", "--output_dir", f"s{n}").code == 0
+    shutil.rmtree("there")
+    asked = merge(work, "s1", "s2")["replies"]
+    assert (work.score()["replies"], work.score()["amendments"]) == (asked, [])
+    assert (work.run(*own).code, len(work.fake.requests)) == (0, asked)
+
+
 @pytest.mark.slow
 @needs_sandbox
 def test_the_roots_of_a_matrix(work):

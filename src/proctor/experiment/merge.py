@@ -1,6 +1,7 @@
 """Joins the folders of one experiment, such as its shards. The sources are only read."""
 
 import contextlib
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from proctor.config.settings import MergeSettings, OnDataset
 from proctor.core.benchmark import Dataset, Eval
 from proctor.core.errors import ProctorError, UsageError, count, some
-from proctor.core.files import file_stem
+from proctor.core.files import Json, file_stem
 from proctor.core.options import flag_of
 from proctor.core.results import Spend
 from proctor.engine.replay import replaying
@@ -114,7 +115,7 @@ class _Join:
             if not (manifest := source.manifest()):
                 raise ProctorError(f"There is no {source.manifest_file}. Copy the folder again.")
             manifests[source] = manifest
-        benchmark, dataset = _open(sources[0], manifests, settings)
+        benchmark, dataset, method = _open(sources, manifests, settings)
         _check_same(manifests, benchmark)
         held = {f: f.submissions().keys() | f.journalled() for f in manifests}
         self.tasks: list[JoinedTask] = []
@@ -130,7 +131,8 @@ class _Join:
                             )
                     copies = [Copy.read(folder, benchmark, task, replay) for folder in folders]
                     self.tasks.append(JoinedTask.of(task_id, copies, target))
-        self.manifest = _joined([*manifests.values()], benchmark, dataset, self.tasks)
+        self.manifest = _joined([*manifests.values()], dataset, self.tasks)
+        self.manifest.method = method | {"benchmark": method.get("benchmark") and benchmark.source}
         stems = {*map(file_stem, dataset.ids)}
         strangers = [str(f.file(stem)) for f in sources for stem in sorted(held[f] - stems)]
         self.merged = self._sum_up(sources, dataset, strangers)
@@ -182,22 +184,23 @@ class _Join:
 
 
 def _open(
-    source: Folder, manifests: dict[Folder, Manifest], settings: MergeSettings
-) -> tuple[Eval, Dataset]:
-    """Find the run's dataset among those given and recorded: machines keep it in other places."""
+    sources: list[Folder], manifests: dict[Folder, Manifest], settings: MergeSettings
+) -> tuple[Eval, Dataset, Json]:
+    """Return the benchmark, the dataset, and the recorded options whose paths work here."""
     recorded = dict.fromkeys(Path(manifest.dataset_path) for manifest in manifests.values())
-    table, problems = manifests[source].table, []
-    for data in (*settings.task_dir, *filter(Path.exists, recorded)):
+    places, problems = [*settings.task_dir, *filter(Path.exists, recorded)], []
+    for source, data in itertools.product(sources, places):
+        manifest = manifests[source]
         try:
             given = OnDataset(task_dir=data, benchmark=settings.benchmark)
             benchmark, dataset = open_benchmark(source.path, given, or_noted=False)
         except ProctorError as error:
             problems.append(str(error))
             continue
-        if not table or {*table.ids} == {*dataset.ids}:
-            return benchmark, dataset
+        if not manifest.table or {*manifest.table.ids} == {*dataset.ids}:
+            return benchmark, dataset, manifest.method
         problems.append(f"{data} has other tasks than {source.path}. Give its own with --task_dir.")
-    gone = f"The dataset of {source.path}, {manifests[source].dataset_path}, is not here."
+    gone = f"The dataset of {sources[0].path}, {manifests[sources[0]].dataset_path}, is not here."
     raise ProctorError(problems[0] if problems else f"{gone} Name a copy with --task_dir.")
 
 
@@ -236,7 +239,7 @@ def _compared(manifest: Manifest, other: Manifest, benchmark: Eval) -> Manifest:
 
 
 def _joined(
-    manifests: Sequence[Manifest], benchmark: Eval, dataset: Dataset, tasks: Sequence[JoinedTask]
+    manifests: Sequence[Manifest], dataset: Dataset, tasks: Sequence[JoinedTask]
 ) -> Manifest:
     """Take the first manifest, with what the others know of their tasks and commands."""
     joined = manifests[0].model_copy(deep=True)
@@ -250,5 +253,4 @@ def _joined(
     chosen = {task.id for task in tasks}.union(*(m.selection or dataset.ids for m in manifests))
     joined.selection = [i for i in dataset.ids if i in chosen] if {*dataset.ids} - chosen else None
     joined.dataset_path = str(dataset.path.resolve())
-    joined.method["benchmark"] = joined.method.get("benchmark") and benchmark.source
     return joined
