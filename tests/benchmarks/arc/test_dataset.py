@@ -47,8 +47,9 @@ def test_an_id_cannot_lead_out_of_the_folder(work):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_task_as_windows_saves_it_gives_the_same_prompt(work, encoding):
-    work.write("my tâsks/mirror.JSON", MIRROR.replace("\n", "\r\n").encode(encoding))
+def test_a_task_as_windows_or_numpy_saves_it_gives_the_same_prompt(work, encoding):
+    text = re.sub(r"\d", r"\g<0>.0", MIRROR) if encoding == "utf-16" else MIRROR
+    work.write("my tâsks/mirror.JSON", text.replace("\n", "\r\n").encode(encoding))
     work.write("my tâsks/._mirror.json", b"\0\5")
     work.run("--task_id", "mirror", "--num_attempts", 1)
     assert work.run("--data_dir", "my tâsks").code == 0
@@ -64,8 +65,9 @@ def test_a_task_as_windows_saves_it_gives_the_same_prompt(work, encoding):
         (TASKS["mirror"] | {"test": [{"input": [[1], [1, 2]]}]}, "test[0].input is not a grid"),
         (TASKS["mirror"] | {"train": [{"input": [[1]], "output": [[10]]}]}, "train[0].output"),
         (TASKS["mirror"] | {"test": [{"input": [3]}]}, "not a grid"),
+        (TASKS["mirror"] | {"test": [{"input": [[1.5]]}]}, "not a grid"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_task_is_named_and_the_others_run(work, content, complaint):
     tasks = work.tasks(2)

@@ -199,8 +199,7 @@ def written(grids: Sequence[object]) -> str:
 
 def _grid(rows: Any, place: str) -> Grid:
     try:
-        # bytes() takes nothing but small integers, and checks a row far faster than a loop can.
-        packed = [bytes(row) if isinstance(row, list) else b"" for row in rows]
+        packed = [_packed(row) if isinstance(row, list) else b"" for row in rows]
         widths = {len(row) for row in packed}
         if len(widths) == 1 and max(b"".join(packed)) <= 9 and max(len(rows), *widths) <= MAX_SIDE:
             return [list(row) for row in packed]
@@ -209,6 +208,14 @@ def _grid(rows: Any, place: str) -> Grid:
     raise ProctorError(
         f"{place} is not a grid. Write up to {MAX_SIDE} rows of equal length, of whole numbers 0-9."
     )
+
+
+def _packed(row: list[Any]) -> bytes:
+    """bytes() takes nothing but small integers, and checks a row far faster than a loop can."""
+    try:
+        return bytes(row)
+    except TypeError:  # A set that was made with NumPy may have 1.0 for 1.
+        return bytes(int(c) if isinstance(c, float) and c.is_integer() else c for c in row)
 
 
 def _by_task(path: Path) -> dict[str, Any]:
