@@ -80,8 +80,10 @@ def main() -> None:
             baseline = open_seconds(browser, bare.as_uri(), "#grid a")
             whole = open_seconds(browser, page.as_uri(), "#grid a")
             task = open_seconds(browser, f"{page.as_uri()}#task=0399", "#attempts .picture")
+            filtered = open_seconds(browser, f"{page.as_uri()}#with=wrong", "[data-picked]")
         print(f"page: {page.stat().st_size / 1e6:.1f} MB, opens in {whole:.2f} s, ", end="")
         print(f"{whole / baseline:.1f} times the page without details; at a task in {task:.2f} s")
+        print(f"filtered to every wrong attempt: {filtered:.2f} s")
 
 
 if __name__ == "__main__":

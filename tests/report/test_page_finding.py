@@ -242,8 +242,9 @@ def test_the_first_difference_of_a_long_output_is_in_sight(work, page, tests, pr
     work.write(
         "p.jsonl", {"problem_id": 1, "question": "Sevens.", "input_output": json.dumps(tests)}
     )
-    work.fake.plays(coded(program))
+    work.fake.plays(coded("# A long program.\n" * 40 + program))
     run(work, "--data_dir", "p.jsonl", "--save_submission_dir", "runs/m")
+    page.set_viewport_size({"width": 1000, "height": 500})
     page.goto(publish(work) + "#task=0001")
     expect(page.locator("mark")).to_have_text(["7", "8"])
     expect(page.locator("mark").last).to_be_in_viewport()

@@ -13,10 +13,13 @@ function route() {
   for (const node of document.querySelectorAll(".board")) node.hidden = node.dataset.key !== title;
   for (const node of document.querySelectorAll(".top nav a")) node.ariaCurrent = node.dataset.key === title;
   patch($("#missing"), view?.missing.map((text) => alertOf(text)));
-  if (!view) return ($("#tasks").hidden = $("#compare").hidden = true), dialog.close();
+  $("#tasks").hidden = $("#compare").hidden = !view;
+  if (!view) {
+    shown = null;
+    return dialog.close();
+  }
   showComparison();
   showGrid();
-  $("#tasks").hidden = false;
   if (view.task) showTask();
   else hideTask();
   document.title = `${view.task ?? title} · Proctor`;

@@ -99,18 +99,19 @@ function drawSide(run, row, { runs, exhibits }, isPaired) {
   return html("div", { class: "sections", "data-key": `${view.task} ${run.label}` }, head, drawSections(sections, exhibits, ATTEMPT_PIXELS));
 }
 
-/** Go to the attempt that the address names, with its last reply open at the end. */
+/** Go to the attempt that the address names, with its last reply open, and to a first difference. */
 function revealAttempt() {
   const sought = $("#attempts .sought");
   const reply = [...(sought?.querySelectorAll("details.reply") ?? [])].at(-1);
   if (reply) [reply.open, reply.lastChild.scrollTop] = [true, 1e9];
   $("#task-body").scrollTop = 0;
   sought?.scrollIntoView({ block: sought.offsetHeight > $("#task-body").clientHeight ? "start" : "nearest" });
+  [...(sought ?? $("#attempts .section") ?? dialog).querySelectorAll(".marked")].at(-1)?.scrollIntoView({ block: "nearest" });
 }
 
 /** The focus goes back to where it was. If that was the grid, it follows a reader who turned to another task. */
 function hideTask() {
-  if (!dialog.open) return;
+  if (!shown) return;
   const [{ task, run }, { from }] = [shown, opened];
   shown = null;
   $("#task-body").dataset.place = "";
@@ -147,6 +148,7 @@ $("#close").addEventListener("click", leave);
 $("#beside").addEventListener("change", ({ target }) => go(link({ beside: target.value })));
 dialog.addEventListener("click", ({ target }) => target === dialog && leave());
 dialog.addEventListener("cancel", (event) => (event.preventDefault(), leave()));
+dialog.addEventListener("close", () => shown && !dialog.open && leave()); // A browser may skip `cancel`.
 document.addEventListener("keydown", ({ key, target, altKey, metaKey, shiftKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   const needsKeys = target.closest("select, .playback") || target.scrollWidth > target.clientWidth;
