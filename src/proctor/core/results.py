@@ -29,9 +29,10 @@ class Outcome(StrEnum):
 
     @classmethod
     def first(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
-        return min(outcomes, key=list(cls).index, default=cls.NOT_RUN)
+        return min(outcomes, key=_ORDER.index, default=cls.NOT_RUN)
 
 
+_ORDER = list(Outcome)
 MISSING = (Outcome.ERRORED, Outcome.NOT_RUN)
 """The outcomes of an attempt that a later run may still finish."""
 

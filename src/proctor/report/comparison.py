@@ -41,7 +41,7 @@ class Side:
     @classmethod
     def of(cls, run: RunScore, ids: Sequence[str]) -> Self:
         tasks = [run.finished[task_id] for task_id in ids]
-        spends = [[result.spend for result in results] for results in tasks]
+        spends = [run.finished_spends[task_id] for task_id in ids]
         total = Spend.total([spend for own in spends for spend in own])
         return cls(
             str(run.source.path),
@@ -116,8 +116,8 @@ class Comparison:
             cost_ratio=ours.cost_per_task / theirs.cost_per_task
             if is_priced and theirs.cost_per_task
             else None,
-            only_a=[x[0].id for x, y in pairs if _is_solved(x) and not _is_solved(y)],
-            only_b=[x[0].id for x, y in pairs if _is_solved(y) and not _is_solved(x)],
+            only_a=sorted((a.solved - b.solved).intersection(ids)),
+            only_b=sorted((b.solved - a.solved).intersection(ids)),
             differing=sorted(unequal, key=lambda gap: gap.score_b - gap.score_a),
             notes=[*_notes(a, b, left_out, ends, p)],
             problems=a.problems + b.problems,
@@ -201,10 +201,6 @@ def _outcome(results: Results) -> Outcome:
     """Solved only if it was in every repeat."""
     outcomes = [result.outcome for result in results]
     return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
-
-
-def _is_solved(results: Results) -> bool:
-    return any(result.outcome is Outcome.SOLVED for result in results)
 
 
 def _notes(

@@ -85,6 +85,16 @@ class RunScore(Run):
         return dict(found)
 
     @cached_property
+    def solved(self) -> set[str]:
+        """The tasks that were solved, in any repeat."""
+        return {t.id for run in self.runs for t in run.tasks if t.outcome is Outcome.SOLVED}
+
+    @cached_property
+    def finished_spends(self) -> dict[str, list[Spend]]:
+        """Kept, since a page compares a run with every other."""
+        return {task_id: [t.spend for t in tasks] for task_id, tasks in self.finished.items()}
+
+    @cached_property
     def answered(self) -> dict[str, float]:
         """The scores of the tasks that have every attempt.
 

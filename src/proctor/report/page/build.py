@@ -111,8 +111,7 @@ def _cell(task: TaskResult, unit: str | None) -> list[object]:
 def _finished(entry: LeaderboardRow) -> Iterator[tuple[float, bool] | None]:
     """Yield each task's mean over the repeats that finished it, and whether any solved it."""
     for task in entry.run.tasks:
-        results = entry.run.finished.get(task.id, [])
-        is_solved = any(result.outcome is Outcome.SOLVED for result in results)
+        results, is_solved = entry.run.finished.get(task.id), task.id in entry.run.solved
         yield (round(fmean(r.score for r in results), 6), is_solved) if results else None
 
 
