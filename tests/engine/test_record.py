@@ -440,3 +440,18 @@ def test_no_reply_is_an_exception_that_a_benchmark_may_retry(work):
 
     work.fake.plays(error(500), Act())
     assert run(benchmark(solve)).state == "done"
+
+
+def test_a_long_conversation_resumes_from_hashes_that_were_made_in_full(work, monkeypatch):
+    async def solve(self, problem, ctx):
+        turns = [Message(role="user", content="long " * 1000)]
+        for n in range(3):
+            reply = await ctx.ask(f"turn/{n}", turns)
+            turns += [reply.as_message(), Message(role="user", content="Go on.")]
+        return True
+
+    work.fake.plays(Act(), Act(), error(500), Act())
+    with monkeypatch.context() as older:
+        older.setattr("proctor.engine.questions.LONG_TURN", 10**9)
+        assert run(benchmark(solve)).state == "incomplete"
+    assert (run(benchmark(solve)).state, len(work.fake.requests)) == ("done", 4)

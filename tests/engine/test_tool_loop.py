@@ -203,3 +203,17 @@ def test_a_workspace_that_was_ended_for_room_comes_back_whole(work, monkeypatch)
     monkeypatch.setattr(workspaces, "MOST_ALIVE", 1)
     run(benchmark(solve))
     assert result() == ["a", "b"]
+
+
+@needs_sandbox
+@pytest.mark.slow
+def test_a_workspace_with_packages_and_a_setup_that_outlasts_a_restart(work):
+    async def solve(self, problem, ctx):
+        space = ctx.workspace("own", packages=["yaml"], setup="import yaml; secret = 'unlisted'")
+        assert (await space.run("import jinja2")).failed
+        assert (await space.run("import os; os._exit(0)")).restarted
+        return (await space.run("yaml.safe_load('[1]'), len(secret)")).output.strip()
+
+    run(benchmark(solve))
+    assert result() == "([1], 8)"
+    assert "unlisted" not in (work.path / "out/t.json").read_text()

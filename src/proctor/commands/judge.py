@@ -1,7 +1,7 @@
 """`proctor judge`: grades results that were made elsewhere, with the benchmark's own `grade`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +11,27 @@ from proctor.config.benchmarks import dataset_path, make_benchmark, offered
 from proctor.config.plugins import own_code
 from proctor.config.settings import Selection
 from proctor.config.state import state_dir
-from proctor.core.benchmark import Attempt, Context, Eval, Task
+from proctor.core.benchmark import Attempt, Context, Eval, NoReply, Question, Task
 from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite, judgement_key
 from proctor.core.concurrency import for_each, run_blocking
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import Json, digest, long_integers
 from proctor.core.options import flag_of, spellings
 from proctor.core.predictions import Predictions
-from proctor.core.record import Record
+from proctor.core.record import Record, RecordedCall
 from proctor.core.results import TaskResult
 from proctor.engine.context import as_json
 from proctor.engine.replay import offline
 from proctor.engine.selection import select
+from proctor.engine.workspaces import Setup, Workspaces
 from proctor.judge.judge import Judge
+from proctor.judge.local import cores
 from proctor.judge.progress import progress_bar
 from proctor.report.console import say
 from proctor.store.atomic import write_atomic
 from proctor.store.verdicts import VerdictLog
 
-_NEEDS_RUN = "Its grade needs a model or a step, which only `proctor run` can do."
+_NEEDS_RUN = "Its grade needs a model, which only `proctor run` can ask."
 
 
 def judge(settings: JudgeFile) -> int:
@@ -49,7 +51,8 @@ def judge(settings: JudgeFile) -> int:
             predictions.prepare(ids, referee.toolchains)
         if log:
             say(f"Resuming with {count(len(log), 'saved verdict')}.")
-        items, results = run_blocking(_grade_all(predictions, ids, referee, log))
+        grading = _grade_all(predictions, ids, referee, Workspaces(settings), log)
+        items, results = run_blocking(grading)
         with own_code():
             totals = benchmark.sum_up(results)
             say(*predictions.lines(results, totals))
@@ -109,7 +112,11 @@ def _save(path: Path, output: Any, metrics: Json) -> None:
 
 
 async def _grade_all(
-    predictions: Predictions, ids: Sequence[str], judge: Judge, log: VerdictLog
+    predictions: Predictions,
+    ids: Sequence[str],
+    judge: Judge,
+    workspaces: Workspaces,
+    log: VerdictLog,
 ) -> tuple[list[Json], list[TaskResult]]:
     """Load each task in its turn, so that a dataset is never all in memory."""
     items, results = dict[str, Json](), dict[str, TaskResult]()
@@ -120,8 +127,11 @@ async def _grade_all(
             given = as_json(predictions.results(task), "a prediction")
             record = Record(results={f"sample/{n}": one for n, one in enumerate(given, 1)})
             grader = _Grader(predictions.benchmark, predictions.answer(task))
-        referee = _Saving(judge, log)
-        replay = await offline(grader, task, record, referee=referee)
+        referee = _WithoutModel(task_id, judge, workspaces, log)
+        try:
+            replay = await offline(grader, task, record, live=referee, referee=referee)
+        finally:
+            await workspaces.close(task_id)
         if not replay.complete:
             cause = referee.fault or next(iter(replay.faults), _NEEDS_RUN)
             raise JudgeFault(f"{predictions.place(task_id)}: no verdict. {cause}")
@@ -132,7 +142,7 @@ async def _grade_all(
         bar.update()
 
     def width() -> int:
-        return 2 * judge.size if predictions.benchmark.languages else 1
+        return 2 * judge.size if predictions.benchmark.languages else cores()
 
     with progress_bar(len(ids), "problem") as bar:
         await for_each(ids, work, predictions.benchmark.tasks_at_once or width)
@@ -156,12 +166,34 @@ class _Grader(Eval):
         return await self._benchmark.grade(result, answer, ctx)
 
 
-class _Saving:
-    """Judges what the log lacks and saves it. It keeps a fault, which a replay only counts."""
+class _WithoutModel:
+    """Runs steps, and judges what the log lacks. It keeps a fault, which a replay only counts."""
 
-    def __init__(self, judge: Referee, log: VerdictLog) -> None:
-        self._judge, self._log = judge, log
+    def __init__(
+        self, task_id: str, judge: Referee, workspaces: Workspaces, log: VerdictLog
+    ) -> None:
+        self._task_id, self._judge, self._workspaces, self._log = task_id, judge, workspaces, log
         self.fault: JudgeFault | None = None
+
+    async def buy(
+        self, question: Question, request_hash: str, labels: Mapping[str, int]
+    ) -> RecordedCall:
+        raise NoReply
+
+    def reopen(self, name: str) -> None:
+        """No call is ever made."""
+
+    async def stepped(self, name: str, value: Any) -> None:
+        """Steps are not saved, so a resume runs them again."""
+
+    async def execute(
+        self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
+    ) -> Json:
+        try:
+            return await self._workspaces.run((self._task_id, name), setup, recorded, entry)
+        except JudgeFault as fault:
+            self.fault = fault
+            raise
 
     async def judge(self, program: Program, suite: Suite, width: int = 1) -> Judgement:
         if saved := self._log.get(judgement_key(program, suite)):

@@ -125,8 +125,20 @@ class Context(Referee, Protocol):
     ) -> Reply:
         """Ask, and run the model's tool calls, until it answers. It takes the keywords of `ask`."""
 
-    def workspace(self, name: str, *, memory: int = 1024 * MB) -> Workspace:
-        """Return a Python process in the sandbox. The same name gives the same process."""
+    def workspace(
+        self,
+        name: str,
+        *,
+        memory: int = 1024 * MB,
+        packages: Sequence[str] = (),
+        setup: str = "",
+        strict: bool = False,
+    ) -> Workspace:
+        """Return a Python process in the sandbox. The same name gives the same process.
+
+        It can import `packages`, and first runs `setup`, which is not recorded. If it is `strict`,
+        code that fails is not recorded either, and leaves the attempt unfinished.
+        """
 
     def asking_with(self, asker: Asker) -> Self:
         """Return a context whose questions to the main model go to `asker`. It is for strategies.
@@ -202,6 +214,8 @@ class Bound:
     """In characters."""
     roles: Mapping[str, int] = field(default_factory=dict)
     """Further calls to other models, by role, those of `grade` included."""
+    longest_prompt: int | None = None
+    """In tokens, for a conversation that drops old turns. It then stands in place of `turns`."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from proctor.config.models import ModelConfig
 from proctor.core.files import Json
 from proctor.core.replies import Completion, Cost, Message, Reply
 from proctor.engine.events import TaskLog
+from proctor.engine.repeats import without_repeats
 from proctor.engine.warnings import was_cut
 from proctor.providers import awake
 from proctor.providers.base import Provider, ProviderError
@@ -97,6 +98,7 @@ class Try:
             self.call.journal.sent(self.call.name, self.id)
         if images := [image.data for message in self.call.messages for image in message.images]:
             payload = _without(images, payload)
+        payload = without_repeats(payload, self.call.messages, self.call.log.texts)
         self._event("request_started", request={"args": [], "kwargs": payload})
 
     def failed(self, error: Exception, cost: Cost | None) -> None:

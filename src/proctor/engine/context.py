@@ -28,6 +28,7 @@ from proctor.core.tools import Execution, Tool, TypedTool, Workspace, typed
 from proctor.engine.questions import grader_failure, own_messages, parsed, request_hash
 from proctor.engine.session import ChangedRequest, Session, Trace, branch, heard
 from proctor.engine.tool_loop import run_tools
+from proctor.engine.workspaces import Setup
 
 T = TypeVar("T")
 
@@ -68,8 +69,16 @@ class TaskContext:
     def answer_key(self, result: Any) -> str | None:
         return answer_key(self.benchmark, as_json(result, "solve"))
 
-    def workspace(self, name: str, *, memory: int = 1024 * MB) -> Workspace:
-        return RecordedWorkspace(self.scope(name), memory)
+    def workspace(
+        self,
+        name: str,
+        *,
+        memory: int = 1024 * MB,
+        packages: Sequence[str] = (),
+        setup: str = "",
+        strict: bool = False,
+    ) -> Workspace:
+        return RecordedWorkspace(self.scope(name), Setup(memory, packages, setup, strict))
 
     def random(self, name: str) -> Random:
         repeat = [number] if (number := self.benchmark.repeat_number) > 1 else []
@@ -140,14 +149,19 @@ class TaskContext:
     async def call(self, asked: Question, labels: Mapping[str, int]) -> Reply:
         """Like `ask`, but return the reply as it came."""
         record, trace, name = self.session.record, self.trace, self._full(asked.name)
-        hashed = cache(lambda: request_hash(asked))  # A plan seldom needs it.
+        hashed = cache(lambda: request_hash(asked, bool(self.grading)))  # A plan seldom needs it.
+
+        def differs(known: str | None) -> bool:
+            """Older records have hashed every request in full."""
+            return bool(known) and known != hashed() and known != request_hash(asked, in_full=True)
+
         if self.grading:  # So that another grader asks again, and the old calls stay on the bill.
             name = self._grading_call(f"{name}@{hashed()}", asked.role)
         question, live, messages = replace(asked, name=name), trace.live, asked.messages
         is_retry = question in trace.questions
         if trace.is_tainted(but_for=f"call {name}" if is_retry else ""):
             raise NoReply
-        if (in_job := record.pending.get(name)) and in_job != hashed():
+        if differs(record.pending.get(name)):
             raise self._fault(ChangedRequest(name))
 
         async def buy() -> None:
@@ -166,7 +180,7 @@ class TaskContext:
         if is_retry:
             trace.questions.remove(question)
             trace.gaps.pop(f"call {name}", None)
-        if call.request_hash and call.request_hash != hashed():
+        if differs(call.request_hash):
             raise self._fault(ChangedRequest(name))
         if question.role != "main" and name not in trace.answered:
             trace.by_roles[question.role] += 1
@@ -334,7 +348,7 @@ class RecordedWorkspace:
     """Each run is a step that holds its code, so the record has all that a rebuild needs."""
 
     ctx: TaskContext
-    memory: int
+    setup: Setup
 
     async def run(self, code: str, *, seconds: float = 10, characters: int = 8000) -> Execution:
         ctx, live = self.ctx, self.ctx.trace.live
@@ -343,7 +357,7 @@ class RecordedWorkspace:
         ctx.trace.counts[place := (own, (steps or [branch.get()])[-1])] += 1
         name = f"#run/{digest([*place, ctx.trace.counts[place]])}"
         within = [digest(ctx._step_name(name)), *(step.partition("/")[0] for step in steps)]
-        entry = {"code": code, "seconds": seconds, "characters": characters, "memory": self.memory}
+        entry = {"code": code, "seconds": seconds, "characters": characters}
 
         def recorded() -> list[Json]:
             """Leave out what an earlier grader ran, whose steps this one has not reached."""
@@ -352,7 +366,8 @@ class RecordedWorkspace:
             return [r for r in runs if not ctx.grading or ctx.trace.steps.intersection(r["within"])]
 
         done = await ctx.step(
-            name, lambda: live and live.execute(own, recorded, entry | {"within": within})
+            name,
+            lambda: live and live.execute(own, self.setup, recorded, entry | {"within": within}),
         )
         if done["code"] != code:
             raise ctx._fault(ChangedRequest(own))

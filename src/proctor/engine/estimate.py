@@ -133,7 +133,10 @@ class Estimate:
                     raise ProctorError(f"`bound` gave {clip(repr(bound), 40)}. Give a Bound.")
             self.is_bounded &= bound is not None and configs.keys() <= {"main", *bound.roles}
             seen = {question.name: question for question in trace.questions}
-            if bound and attempt.name not in record.results:
+            if bound and bound.longest_prompt and attempt.name not in record.results:
+                like = Question("", (), bound.shortest_answer, certain=bound.exact)
+                self._add(like, configs["main"], _further(bound, trace), bound.longest_prompt)
+            elif bound and attempt.name not in record.results:
                 seen = _within(bound, trace, attempt.scope) if bound.calls else seen
             questions |= seen | (_by_roles(bound, trace, attempt.scope) if bound else {})
         for question in (questions[name] for name in questions.keys() - record.pending):
@@ -145,9 +148,10 @@ class Estimate:
         most = self.high - high if self.is_bounded else math.inf
         return Size(self.requests - requests, self.low - low, most)
 
-    def _add(self, question: Question, config: ModelConfig) -> None:
-        self.requests += 1
-        self.certain += question.certain
+    def _add(self, question: Question, config: ModelConfig, times: int = 1, most: int = 0) -> None:
+        """Add a question so many `times`. Its prompt may grow to `most` tokens."""
+        self.requests += times
+        self.certain += times * question.certain
         if not (prices := config.prices(config.job_kind)):
             return
         most_in = prompt_tokens(question.messages, config)
@@ -155,10 +159,10 @@ class Estimate:
         most_out = output_bound(config) or assumed
         least_out = min(question.shortest_answer // CHARACTERS_PER_TOKEN, most_out)
         least = Usage(input=most_in // CHARACTERS_PER_TOKEN, output=least_out)
-        self.low += prices.cost(least).total * question.certain
+        self.low += times * prices.cost(least).total * question.certain
         most_in += question.history * (most_out + FEEDBACK)
         dearest = config.prices(config.job_kind, config.dearest_tiers) or prices
-        self.high += dearest.worst_case(most_in, most_out)
+        self.high += times * dearest.worst_case(max(most_in, most), most_out)
 
 
 def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
@@ -171,12 +175,18 @@ def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
     }
 
 
+def _further(bound: Bound, trace: Trace) -> int:
+    """Count the calls to the main model that may follow those answered and those in sight."""
+    in_sight = sum(question.role == "main" for question in trace.questions)
+    return max(bound.calls - in_sight - len(trace.answered) + trace.by_roles.total(), 0)
+
+
 def _within(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
     """Return an attempt's next requests, and as many more like the last as its bound allows."""
     questions = [replace(q, shortest_answer=bound.shortest_answer) for q in trace.questions]
     last = [(), *trace.answered.values(), *(question.messages for question in questions)][-1]
     own = [question for question in questions if question.role == "main"]
-    further = bound.calls - len(own) - len(trace.answered) + trace.by_roles.total()
+    further = _further(bound, trace)
     turns = min(bound.turns - 1, further)
     for n in range(1, further + 1):
         history = max(n - (further - turns), 0)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class TaskLog:
     redact: Callable[[str], str]
     echo: Callable[[Json], None]
     """Is shown each application record."""
+    texts: set[int] = field(default_factory=set)
+    """A hash of each long text in the requests that it has logged."""
 
     def record(self, level: str, message: str, **fields: Any) -> None:
         record = {"level": level, "logger": LOGGER, "message": self.redact(message)}

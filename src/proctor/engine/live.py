@@ -15,7 +15,7 @@ from proctor.engine.events import TaskLog, log_context
 from proctor.engine.needs import unbound
 from proctor.engine.questions import own_messages
 from proctor.engine.stop import Stop, Stopped
-from proctor.engine.workspaces import Workspaces
+from proctor.engine.workspaces import Setup, Workspaces
 from proctor.store.journal import Journal
 
 
@@ -63,11 +63,13 @@ class LiveTask:
         self._write(lambda: self.journal.stepped(name, value))
         await self.journal.sync()
 
-    async def execute(self, name: str, recorded: Callable[[], Sequence[Json]], entry: Json) -> Json:
+    async def execute(
+        self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
+    ) -> Json:
         try:
             async with self.stop.jobs.guard():
                 return await self.workspaces.run(
-                    (self.log.context["task_id"], name), recorded, entry
+                    (self.log.context["task_id"], name), setup, recorded, entry
                 )
         except Stopped:
             raise JudgeFault("The run was interrupted.") from None

@@ -1,6 +1,7 @@
 """What identifies a question in the record, and whether a reply gives what it asked for."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ValidationError
@@ -9,6 +10,11 @@ from proctor.config.kwargs import OUTPUT_CAPS
 from proctor.core.benchmark import Question
 from proctor.core.files import digest
 from proctor.core.replies import Message, Reply
+
+LONG_TURN = 2000
+"""Characters."""
+
+_digest_once = functools.lru_cache(1024)(digest)
 
 
 def parsed(output: type[BaseModel], text: str) -> BaseModel | None:
@@ -35,19 +41,28 @@ def grader_failure(question: Question, reply: Reply) -> str | None:
     return None
 
 
-def request_hash(question: Question) -> str:
+def request_hash(question: Question, in_full: bool = False) -> str:
     """Hash all that a question sends.
 
-    An earlier reply counts by its id, so that a better reader of replies changes no hash.
+    An earlier reply counts by its id, so that a better reader of replies changes no hash. Unless
+    `in_full`, a long earlier turn counts by its own hash, so that a replay reads each only once.
     """
+    earlier = 0 if in_full else len(question.messages) - len(own_messages(question.messages))
+
+    def content(place: int, m: Message) -> str:
+        if m.repeats and m.repeats[1] == m.content:
+            return m.repeats[0]
+        is_long = place < earlier and len(m.content) > LONG_TURN
+        return _digest_once(m.content) if is_long else m.content
+
     turns = [
         (
             m.role,
-            m.repeats[0] if m.repeats and m.repeats[1] == m.content else m.content,
+            content(place, m),
             [*map(dict, m.images)],
             *([request.name, request.arguments] for request in m.tool_requests),
         )
-        for m in question.messages
+        for place, m in enumerate(question.messages)
     ]
     tools = [tool.model_dump() for tool in question.tools]
     more = (question.role, tools, question.output_schema)

@@ -15,6 +15,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall, is_within
 from proctor.core.replies import Message
+from proctor.engine.workspaces import Setup
 
 T = TypeVar("T")
 
@@ -42,7 +43,9 @@ class Live(Referee, Protocol):
 
     async def stepped(self, name: str, value: Any) -> None: ...
 
-    async def execute(self, name: str, recorded: Callable[[], Sequence[Json]], entry: Json) -> Json:
+    async def execute(
+        self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
+    ) -> Json:
         """Run code in the workspace of that name, after the `recorded` code. This saves nothing."""
 
     def reopen(self, name: str) -> None: ...

@@ -6,13 +6,26 @@ from dataclasses import dataclass, field
 
 from proctor.config.settings import Judging
 from proctor.core.cases import JudgeFault
+from proctor.core.errors import clip
 from proctor.core.files import Json
+from proctor.core.tools import Execution
 from proctor.judge.process import PythonProcess
 
 MOST_ALIVE = 128
 """Processes that a run keeps. Past that, the one that has been idle longest is ended."""
 REBUILD_ALLOWANCE = 3
 """Code that is run again gets this many times its time, since it must not fail now."""
+SETUP_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a workspace's process starts with. See `Context.workspace`."""
+
+    memory: int
+    packages: Sequence[str]
+    code: str
+    strict: bool
 
 
 @dataclass
@@ -31,7 +44,11 @@ class Workspaces:
         """From the least recently used."""
 
     async def run(
-        self, key: tuple[str, str], recorded: Callable[[], Sequence[Json]], entry: Json
+        self,
+        key: tuple[str, str],
+        setup: Setup,
+        recorded: Callable[[], Sequence[Json]],
+        entry: Json,
     ) -> Json:
         """Run an entry's code after all the recorded ones. Return it with its place and outcome."""
         kept = self._kept.pop(key, None) or _Kept(sorted(recorded(), key=lambda e: e["place"]))
@@ -41,12 +58,16 @@ class Workspaces:
             process, kept.process = kept.process, None  # It is not kept unless all goes well.
             try:
                 if not process:
-                    process = PythonProcess(self._settings, memory=entry["memory"])
-                    await _rebuild(process, kept.inputs)
+                    process = PythonProcess(
+                        self._settings, memory=setup.memory, packages=setup.packages
+                    )
+                    await _rebuild(process, setup, kept.inputs)
                 ran = await process.run(
                     entry["code"], seconds=entry["seconds"], characters=entry["characters"]
                 )
-                kept.process = process
+                if setup.strict and ran.failed:
+                    raise JudgeFault(_last_line(ran))
+                kept.process = None if ran.restarted else process  # The next needs its setup.
             finally:
                 if process and not kept.process:
                     await process.aclose()
@@ -66,10 +87,16 @@ class Workspaces:
             await process.aclose()
 
 
-async def _rebuild(process: PythonProcess, inputs: Sequence[Json]) -> None:
-    """Run again what the process has run since it last restarted."""
+async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json]) -> None:
+    """Run the setup, and then again what the process has run since it last restarted."""
+    if setup.code and (ran := await process.run(setup.code, seconds=SETUP_SECONDS)).failed:
+        raise JudgeFault(f"It could not be set up. {_last_line(ran)}")
     restarts = [n for n, entry in enumerate(inputs, 1) if entry["ran"]["restarted"]]
     for entry in inputs[max(restarts, default=0) :]:
         ran = await process.run(entry["code"], seconds=entry["seconds"] * REBUILD_ALLOWANCE)
-        if ran.restarted:
-            raise JudgeFault(f"A workspace could not be rebuilt. {ran.output[-200:]}")
+        if ran.restarted or (setup.strict and ran.failed):
+            raise JudgeFault(f"A workspace could not be rebuilt. {_last_line(ran)}")
+
+
+def _last_line(ran: Execution) -> str:
+    return clip(ran.output.rstrip().rpartition("\n")[2])

@@ -2,9 +2,13 @@
 
 import asyncio
 import functools
+import importlib.util
 import os
 import signal
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
 
 from proctor.config.settings import Judging
 from proctor.core.cases import SCRIPT, Allowance, JudgeFault
@@ -18,12 +22,30 @@ from proctor.judge.stage import LocalStage, Step, StepResult
 from proctor.judge.survey import SELF_TEST, sandbox_for
 from proctor.store.slots import Slots
 
+# A finder, since Landlock does not let Python list the folder that holds the packages.
+_FIND_PACKAGES = """
+import importlib.util, sys
+
+class Packages:
+    def find_spec(self, name, *_):
+        file = {files!r}.get(name)
+        return file and importlib.util.spec_from_file_location(name, file)
+
+sys.meta_path.append(Packages())
+"""
+
 
 class PythonProcess:
-    """Runs code as a notebook runs cells. The process starts on first use."""
+    """Runs code as a notebook runs cells. The process starts on first use.
 
-    def __init__(self, settings: Judging, *, memory: int = 1024 * MB) -> None:
-        self._settings, self._memory = settings, memory
+    Of the packages that are installed beside Proctor, it sees NumPy and those named in `packages`.
+    """
+
+    def __init__(
+        self, settings: Judging, *, memory: int = 1024 * MB, packages: Sequence[str] = ()
+    ) -> None:
+        self._settings, self._memory, self._packages = settings, memory, packages
+        self._paths: list[str] = []
         self._stage: LocalStage | None = None
         self._job: Future[StepResult] | None = None
         self._turn = asyncio.Lock()
@@ -64,8 +86,12 @@ class PythonProcess:
     async def _run(self, code: str, allowance: Allowance) -> StepResult:
         threads = _threads(os.getpid())
         if not self._stage:
+            files = {name: _file_of(name) for name in self._packages}
+            self._paths = [file.removesuffix("/__init__.py") for file in files.values()]
             self._stage = await asyncio.wrap_future(threads.submit(_stage_for, self._settings))
-        self._job = threads.submit(_run_cell, self._stage, code, allowance)
+            if files:
+                await self._run(_FIND_PACKAGES.format(files=files), SELF_TEST)
+        self._job = threads.submit(_run_cell, self._stage, code, allowance, self._paths)
         return await asyncio.wrap_future(self._job)
 
     async def _stop(self) -> None:
@@ -105,15 +131,26 @@ def _room(_loop: asyncio.AbstractEventLoop, size: int) -> asyncio.Semaphore:
 def _stage_for(settings: Judging) -> LocalStage:
     if settings.sandbox in ENGINES:
         raise ProctorError(
-            f"The Python tool does not run under --sandbox {settings.sandbox}. "
-            "Use --sandbox auto on Linux, or --sandbox none to let it run unconfined."
+            f"The Python tool does not run under --sandbox {settings.sandbox}, nor does any other "
+            "workspace. Use --sandbox auto on Linux, or --sandbox none to let it run unconfined."
         )
     return LocalStage(sandbox_for(settings))
 
 
-def _run_cell(stage: LocalStage, code: str, allowance: Allowance) -> StepResult:
+def _file_of(package: str) -> str:
+    """Return the file that importing a top-level package or module runs."""
+    spec = importlib.util.find_spec(package) if package.isidentifier() else None
+    if not (spec and spec.origin and spec.has_location):
+        raise ProctorError(f"The package {package} is not installed. Install it beside Proctor.")
+    return str(Path(spec.origin).resolve())
+
+
+def _run_cell(
+    stage: LocalStage, code: str, allowance: Allowance, paths: Sequence[str] = ()
+) -> StepResult:
     step = Step(["notebook"], {}, code.encode(errors="replace"), allowance)
-    return stage.step(stage.language(SCRIPT), step)
+    python = stage.language(SCRIPT)
+    return stage.step(replace(python, paths=[*python.paths, *paths]), step)
 
 
 def _close(stage: LocalStage, job: Future[StepResult] | None) -> None:

@@ -1,0 +1,33 @@
+"""Keeps a long conversation's log from repeating the whole context at every turn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from proctor.core.files import Json
+from proctor.core.replies import Message
+from proctor.engine.questions import own_messages
+
+LONG_CONVERSATION = 50_000
+"""Characters in the earlier turns. A shorter conversation is logged whole."""
+LONG_TEXT = 200
+
+
+def without_repeats(payload: Json, messages: Sequence[Message], logged: set[int]) -> Json:
+    """Leave out the long texts whose hashes are in `logged`, and add the others' to it."""
+    own = [message.content for message in own_messages(messages)]
+    earlier = messages[: len(messages) - len(own)]
+    if sum(len(message.content) for message in earlier) <= LONG_CONVERSATION:
+        return payload
+
+    def shortened(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shortened(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [*map(shortened, value)]
+        if isinstance(value, str) and len(value) > LONG_TEXT:
+            if hash(value) in logged and value not in own:
+                return f"[{len(value):,} characters, logged above]"
+            logged.add(hash(value))
+        return value
+
+    return {key: shortened(item) for key, item in payload.items()}
