@@ -2,12 +2,16 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+# ARC-AGI-3's engine needs Python 3.12 or later. Unless pyenv has 3.12, uv finds or fetches one.
+ARC3_PYTHON ?= $(or $(lastword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)),>=3.12)
 
-.PHONY: setup extras demo test test-slow lint format docs perf
+.PHONY: setup extras arc3 demo test test-slow test-arc3 lint format docs perf
 
 setup: .venv/.synced
 
 extras: .venv/.extras
+
+arc3: .venv-arc3/.synced
 
 demo: setup
 	$(BIN)/proctor demo
@@ -17,6 +21,9 @@ test: .venv/.extras
 
 test-slow: .venv/.extras
 	$(BIN)/pytest -q -n 2 -m slow --timeout 900
+
+test-arc3: arc3
+	REQUIRE_ARC3=1 .venv-arc3/bin/pytest -q -n 2 --timeout 900 tests/benchmarks/arc3
 
 lint: .venv/.extras
 	$(BIN)/ruff check
@@ -41,6 +48,10 @@ docs: setup
 
 .venv/.extras: .venv/.synced
 	$(UV) sync --quiet --inexact --all-extras
+	touch $@
+
+.venv-arc3/.synced: pyproject.toml | $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-arc3 $(UV) sync --quiet --extra arc3 --python '$(ARC3_PYTHON)'
 	touch $@
 
 .tools/bin/uv:

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-BUILT_IN = ("arc", "evalplus", "contests", "apps", "ale")
+BUILT_IN = ("arc", "evalplus", "contests", "apps", "ale", "arc3")
 """Each is a folder of `benchmarks/` that defines `PACKAGE`. The first gets unrecognised data."""
 
 

@@ -17,6 +17,10 @@ models:
     model_name: random-baseline
     provider: random
     pricing: {input: 0, output: 0}
+  - name: random-player  # For ARC-AGI-3's games.
+    model_name: random-player
+    provider: random-player
+    pricing: {input: 0, output: 0}
   - name: replayed-apps  # Replies written for the demo: two to each problem in data/sample/apps.
     model_name: replayed-apps
     provider: replay

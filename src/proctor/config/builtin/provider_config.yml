@@ -184,4 +184,5 @@ claudeagentsdk:
 codexcli: {api: codex, api_key_env: OPENAI_API_KEY, rate: 10, period: 60, max_concurrency: 8}
 replay: {api: replay}
 random: {api: random, pricing: *free}
+random-player: {api: random-player, pricing: *free}
 search: {api: search, pricing: *free}
