@@ -23,10 +23,12 @@ def without_repeats(payload: Json, messages: Sequence[Message], logged: set[int]
         if isinstance(value, dict):
             return {key: shortened(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [*map(shortened, value)]
+            return [*map(shortened, value[::-1])][::-1]  # So that the newest turn is met first.
         if isinstance(value, str) and len(value) > LONG_TEXT:
-            if hash(value) in logged and value not in own:
-                return f"[{len(value):,} characters, logged above]"
+            if value in own:
+                own.remove(value)
+            elif hash(value) in logged:
+                return f"[{len(value):,} characters, logged already]"
             logged.add(hash(value))
         return value
 

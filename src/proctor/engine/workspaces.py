@@ -16,6 +16,8 @@ MOST_ALIVE = 128
 REBUILD_ALLOWANCE = 3
 """Code that is run again gets this many times its time, since it must not fail now."""
 SETUP_SECONDS = 120
+PIECES_AT_ONCE = 100
+"""A strict workspace is rebuilt in batches, since none of its code has failed."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,12 @@ async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json])
     if setup.code and (ran := await process.run(setup.code, seconds=SETUP_SECONDS)).failed:
         raise JudgeFault(f"It could not be set up. {_last_line(ran)}")
     restarts = [n for n, entry in enumerate(inputs, 1) if entry["ran"]["restarted"]]
-    for entry in inputs[max(restarts, default=0) :]:
-        ran = await process.run(entry["code"], seconds=entry["seconds"] * REBUILD_ALLOWANCE)
+    size = PIECES_AT_ONCE if setup.strict else 1
+    for start in range(max(restarts, default=0), len(inputs), size):
+        pieces = inputs[start : start + size]
+        code = "\n".join(f"exec({e['code']!r})" if setup.strict else e["code"] for e in pieces)
+        seconds = sum(entry["seconds"] for entry in pieces) * REBUILD_ALLOWANCE
+        ran = await process.run(code, seconds=seconds)
         if ran.restarted or (setup.strict and ran.failed):
             raise JudgeFault(f"A workspace could not be rebuilt. {_last_line(ran)}")
 
