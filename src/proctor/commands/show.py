@@ -53,7 +53,8 @@ def show(settings: Show) -> int:
                 say(f"{attempt.name} errored: {attempt.reason}")
         say("")
         try:
-            for section in benchmark.describe(dataset.load(task_id), source.get(task_id), result):
+            task = dataset.load(task_id)
+            for section in benchmark.describe(task, run.latest(task), result):
                 draw(drawing(section, colour=colour, full=settings.full))
         except ProctorError as error:
             complain(f"Task {task_id}: {error}")

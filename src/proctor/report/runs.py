@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from proctor.config.benchmarks import dataset_path, make_benchmark, open_dataset
 from proctor.config.plugins import is_trusted
 from proctor.config.settings import SUBMISSIONS, OnDataset
 from proctor.config.strategies import recorded_strategy
-from proctor.core.benchmark import Dataset, Eval
+from proctor.core.benchmark import Dataset, Eval, Task
 from proctor.core.errors import ProctorError, UsageError, some
 from proctor.core.files import file_stem, read_json, read_submission
-from proctor.core.record import Submission
+from proctor.core.record import Layout, Submission
 from proctor.engine.selection import select
 from proctor.report.noted import Noted
 from proctor.store.folder import Folder
@@ -54,6 +55,16 @@ class Run:
     @property
     def folder(self) -> Folder:
         return Folder(self.source.path)
+
+    def latest(self, task: Task[Any, Any]) -> Submission:
+        """Return the submission to draw, with what a running or killed task has in its journal."""
+        saved, layout, folder = self.source.get(task.id), self.benchmark.layout, self.folder
+        file = folder.journal_file(task.id)
+        is_own = file.is_file() and file.resolve().is_relative_to(folder.path.resolve())
+        if not is_own or type(layout) is not Layout:  # Another layout may not hold half a task.
+            return saved
+        folder.journal(task.id).add_to(record := layout.read(saved, task))
+        return layout.write(record, task)
 
     @property
     def labels(self) -> list[str]:

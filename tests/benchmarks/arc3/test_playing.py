@@ -135,6 +135,8 @@ def win_between_kills(work, game, actions, kills, data):
         process.kill()
         process.wait()
         reached.clear()
+        shown = work.proctor("show", work.out, "--task_id", game).out  # From the journal alone.
+        assert f"Play: {len(work.fake.requests) - (cut_off - len(kills)) + 1} frame" in shown
     assert finish(work.fork(*command)).code == 0
     assert len(work.fake.requests) == len(actions) + cut_off
     assert played(work, game)["state"] == "WIN"

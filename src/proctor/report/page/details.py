@@ -75,7 +75,7 @@ class Detail:
         try:
             task = run.dataset.load(result.id)
             check_task(task, run.manifest)
-            sections = run.benchmark.describe(task, run.source.get(result.id), result)
+            sections = run.benchmark.describe(task, run.latest(task), result)
         except ProctorError:  # The message has local paths, so it goes to the terminal alone.
             return {
                 "errors": [("A file could not be read. `proctor score` says why.", 1)],
