@@ -159,8 +159,9 @@ def test_a_billed_failure_counts_once_before_and_after_a_reply_takes_it_on(work,
     failures = merge(work, "a")["cost"]
     assert failures == pytest.approx(2 * 900 * 2e-6)
     work.fake.script = script
-    run("b")
-    assert merge(work, "a", "b", into="both")["cost"] == pytest.approx(failures + 8 * PRICE)
+    work.fake.script = lambda seen: blank() if len(work.fake.requests) == 3 else script(seen)
+    run("b", "--max-concurrency", 1)  # It has a failure of its own, of the same call.
+    assert merge(work, "a", "b", into="both")["cost"] == pytest.approx(1.5 * failures + 8 * PRICE)
     run(work.out)
     merge(work, "a")
     assert work.score()["total_cost"] == pytest.approx(failures + 8 * PRICE)

@@ -190,6 +190,8 @@ class Reply(Completion, frozen=True):
     """The part of `cost` that went on earlier tries which failed and reported their usage."""
     lost_calls: int = 0
     """Earlier tries that broke off after they were sent. The provider may have billed them."""
+    earlier_tries: tuple[str, ...] = ()
+    """The request ids of both kinds of try, so that a merge does not count them again."""
     request_hash: str | None = None
     """Of the request that this answers. Replies stored in format 1 have none."""
     prompt_was_cut: bool = False

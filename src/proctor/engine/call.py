@@ -135,6 +135,7 @@ class Try:
             cost=cost and cost + failed_cost,
             failed_cost=failed_cost.total,
             lost_calls=len(self.call.journal.lost[self.call.name] - {self.id}),
+            earlier_tries=tuple(sorted(self.call.journal.tries(self.call.name) - {self.id})),
             request_hash=job.request_hash if job else self.call.request_hash,
             role=self.call.role,
             prompt_was_cut=was_cut(self.call.messages, completion.usage),

@@ -68,7 +68,7 @@ def _paid_in(record: Record, result: TaskResult | None, *, has_journal: bool) ->
         if call.spend != Spend():
             reply = call.reply
             known_by = (reply and reply.request_id) or digest([name, repr(call)])
-            paid[known_by] = Paid(name, call.spend, reply.failed_cost if reply else 0)
+            paid[known_by] = Paid(name, call.spend, reply.earlier_tries if reply else ())
     # A release 1 plug-in has a file of its own, and gives only each attempt's total.
     for made in result.attempts + result.uncounted if result and not paid else ():
         if made.spend != Spend() and (made.request_ids or not has_journal):
@@ -93,13 +93,14 @@ class JoinedTask:
         every = [item for copy in copies for item in (*copy.paid.items(), *copy.duplicates.items())]
         # One request may be in flight in an older copy, and answered in a newer one.
         latest = dict(sorted(every, key=lambda item: item[1].certainty))
-        replies = [one for one in latest.values() if one.spend.replies]
+        # A reply takes on its call's failed tries, which an older copy lists by themselves.
+        taken_on = {tried for one in latest.values() for tried in one.earlier_tries}
         duplicates = {}
         for request_id, one in sorted(latest.items()):
             if own := kept.paid.get(request_id):
                 is_new = own.spend == Spend(lost_calls=1) and one.certainty > own.certainty
             else:
-                is_new = not _is_within_a_reply(one, replies)
+                is_new = request_id not in taken_on
             if is_new:
                 duplicates[request_id] = one._replace(spend=replace(one.spend, discarded=0))
         return cls(task_id, target, copies, kept, duplicates)
@@ -132,16 +133,6 @@ class JoinedTask:
             _put(file, read_text(submission, math.inf))
         if kept.result and not (noted and noted.request_ids == kept.result.request_ids):
             note_grades(target, kept.result)
-
-
-def _is_within_a_reply(tried: Paid, replies: Sequence[Paid]) -> bool:
-    """A reply takes on its call's failed tries, which an older copy lists by themselves."""
-    return not tried.spend.replies and any(
-        reply.name == tried.name
-        and reply.spend.lost_calls >= tried.spend.lost_calls
-        and reply.failed_cost >= tried.spend.cost - 1e-12
-        for reply in replies
-    )
 
 
 def _set_aside(folder: Folder, task_id: str, target: Folder) -> None:

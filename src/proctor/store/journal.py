@@ -32,8 +32,8 @@ class Paid(NamedTuple):
 
     name: str
     spend: Spend
-    failed_cost: float = 0.0
-    """The part of a reply's cost that went on earlier tries."""
+    earlier_tries: Sequence[str] = ()
+    """The ids of the failed tries that a reply's spend includes."""
 
     @property
     def certainty(self) -> tuple[bool, float]:
@@ -81,8 +81,12 @@ class Journal:
         return (
             {i: Paid(name, Spend(lost_calls=1)) for name, i in unknown}
             | {i: one for tries in self._charged_tries.values() for i, one in tries.items()}
-            | {r.request_id: Paid(n, Spend.of(r), r.failed_cost) for n, r in self.replies.items()}
+            | {r.request_id: Paid(n, Spend.of(r), r.earlier_tries) for n, r in self.replies.items()}
         )
+
+    def tries(self, name: str) -> set[str]:
+        """Return the ids of a call's tries so far that are on the bill, or may be."""
+        return {*self.lost[name], *self._charged_tries[name]}
 
     def add_to(self, record: Record) -> None:
         """Add what the submission file does not have yet."""
@@ -179,7 +183,7 @@ class Journal:
                 tried = Paid(name, Spend(cost=cost.total))
                 self._charged_tries[name][self._last_try.get(name, str(name))] = tried
             case "duplicate":
-                paid = Paid(name, Spend(**entry["spend"]), entry["failed_cost"])
+                paid = Paid(name, Spend(**entry["spend"]), entry.get("earlier_tries", ()))
                 self.duplicates[entry["request_id"]] = paid
             case "reply":
                 self._keep(name, RecordedCall(Reply.model_validate(entry["reply"]), prompt))

@@ -158,7 +158,7 @@ def _replies(details: Json) -> list[Reply]:
                 request_id=request_id or "",
                 started=began,
                 ended=ended,
-                failed_cost=number(details, "failed_cost") or 0,
+                earlier_tries=details.get("earlier_tries") or (),
                 tiers=details.get("tiers") or (),
                 prompt_was_cut=details.get("prompt_was_cut") is True,
                 **{field: text(details, name) for name, field in _OWN_KEYS.items()},
@@ -245,6 +245,7 @@ def write_metadata(
         "finish_reason": reply.finish_reason,
         "failed_cost": sum(one.failed_cost for one in replies),
         "lost_calls": sum(one.lost_calls for one in replies),
+        "earlier_tries": [tried for one in replies for tried in one.earlier_tries],
         "tiers": [*reply.tiers],
         "prompt_was_cut": reply.prompt_was_cut,
     } | {name: getattr(reply, field) for name, field in _OWN_KEYS.items()}
