@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from functools import partial
 
 from proctor.commands.options import Report, View
@@ -9,10 +10,8 @@ from proctor.core.errors import ProctorError, UsageError
 from proctor.report.console import complain, say
 from proctor.report.display import draw
 from proctor.report.finder import Finder
-from proctor.report.leaderboard import Found, leaderboard, markdown, withhold_reasons
+from proctor.report.leaderboard import Board, Found, leaderboard, markdown, withhold_reasons
 from proctor.report.output import save, save_json
-from proctor.report.page.build import static_page
-from proctor.report.page.server import Viewer
 from proctor.report.sheets import as_json, attempts_csv, runs_csv
 
 
@@ -37,7 +36,7 @@ def report(settings: Report) -> int:
         (settings.csv, runs_csv),
         (settings.attempts_csv, partial(attempts_csv, with_replies=settings.with_replies)),
         (settings.markdown, markdown),
-        (settings.html, partial(static_page, details=not settings.no_transcripts)),
+        (settings.html, partial(_page, details=not settings.no_transcripts)),
     ):
         if path:
             save(path, writer(found.boards))
@@ -46,12 +45,20 @@ def report(settings: Report) -> int:
 
 
 def view(settings: View) -> int:
+    from proctor.report.page.server import Viewer
+
     finder = Finder(settings)
     _warn(finder.find())
     with Viewer(finder.find, settings.root, settings.port) as viewer:
         say(f"Showing {settings.root} at {viewer.url} until Ctrl-C.")
         viewer.serve_forever()
     return 0
+
+
+def _page(boards: Sequence[Board], details: bool) -> str:
+    from proctor.report.page.build import static_page  # A table need not wait for Jinja.
+
+    return static_page(boards, details=details)
 
 
 def _warn(found: Found) -> None:

@@ -58,7 +58,10 @@ def read_text(path: Path, limit: float = MAX_TEXT_BYTES) -> str:
 def read_submission(path: Path, text: str | None = None) -> Any:
     """Parse a file of any size, or the text that it is about to get."""
     try:
-        return from_json(text or path.read_bytes())  # It takes half the standard library's time.
+        if text:
+            return from_json(text)  # It takes half the standard library's time.
+        with path.open("rb", buffering=0) as file:
+            return from_json(file.read())
     except (OSError, ValueError):
         return parse_json(text or read_text(path, math.inf), str(path), check_keys=False)
 

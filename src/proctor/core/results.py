@@ -84,9 +84,9 @@ class Spend:
 
     @classmethod
     def total(cls, spends: Sequence["Spend"]) -> "Spend":
-        if len(spends) == 1:
-            return spends[0]
-        return cls(*map(sum, zip(*(vars(spend).values() for spend in spends), strict=True)))
+        if len(spends) < 2:
+            return spends[0] if spends else _NOTHING
+        return cls(*map(sum, zip(*[vars(spend).values() for spend in spends], strict=True)))
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend.total((self, other))
@@ -102,20 +102,23 @@ class Spend:
         return None if self.unpriced else self.cost
 
 
+_NOTHING = Spend()
+
+
 @dataclass
 class AttemptResult:
     name: str
     """The name that it was asked under."""
     outcome: Outcome
     reason: str | None = None
-    spend: Spend = field(default_factory=Spend)
+    spend: Spend = _NOTHING
     request_ids: tuple[str, ...] = ()
     usages: tuple[Usage | None, ...] = ()
     """Of each reply, so that it can be priced again."""
     tiers: tuple[tuple[str, ...], ...] = ()
     """The service tiers of each reply."""
     score: float = 0.0
-    by_roles: Spend = field(default_factory=Spend)
+    by_roles: Spend = _NOTHING
     """The part of `spend` that other models than the main one took. `usages` leaves it out."""
     result: Annotated[Any, Field(exclude=True)] = None
     """What `solve` returned."""
@@ -139,7 +142,7 @@ class TaskResult:
     """The attempts that count, for each separately scored part: in ARC, each test pair."""
     uncounted: list[AttemptResult] = field(default_factory=list)
     """Attempts that were paid for but earn no credit, such as a third one."""
-    unsaved: Spend = field(default_factory=Spend)
+    unsaved: Spend = _NOTHING
     """What the journal holds and the submission does not, as after a kill."""
     facts: Json = field(default_factory=dict)
     """What the benchmark needs to sum up a run. It goes into results.json too."""
@@ -151,7 +154,7 @@ class TaskResult:
     """The models that the server says answered, each with its fingerprint."""
     suspect: dict[str, int] = field(default_factory=dict)
     """How many replies had each sign of trouble at the server."""
-    grading: Spend = field(default_factory=Spend)
+    grading: Spend = _NOTHING
     """What grading took. It is no part of `spend`."""
     grading_ids: tuple[str, ...] = ()
     majority: float | None = None
@@ -168,14 +171,14 @@ class TaskResult:
 
     @property
     def outcomes(self) -> list[Outcome]:
-        return [Outcome.first(attempt.outcome for attempt in part) for part in self.parts]
+        return [Outcome.first([attempt.outcome for attempt in part]) for part in self.parts]
 
     @property
     def outcome(self) -> Outcome:
         """Solved only if every part is."""
-        unsolved = [outcome for outcome in self.outcomes if outcome is not Outcome.SOLVED]
-        return Outcome.first(unsolved or self.outcomes)
+        outcomes = self.outcomes
+        return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
 
     @property
     def spend(self) -> Spend:
-        return Spend.total([self.unsaved, *(made.spend for made in self.attempts + self.uncounted)])
+        return Spend.total([self.unsaved] + [made.spend for made in self.attempts + self.uncounted])

@@ -20,9 +20,12 @@ def was_cut(messages: Sequence[Message], usage: Usage | None) -> bool:
     """Every tokenizer spends about a token on a word at least, so half as many is far too few."""
     if not usage or not usage.input:
         return False
+    most = max(2 * usage.input, MIN_WORDS)
+    if sum(len(message.content) for message in messages) <= most:
+        return False
     # The gaps between words, where a run of spaces counts once at most.
     words = sum(m.content.count(" ") - 2 * m.content.count("  ") for m in messages)
-    return words > max(2 * usage.input, MIN_WORDS)
+    return words > most
 
 
 def signs(call: RecordedCall) -> Iterator[str]:

@@ -160,11 +160,14 @@ def _candidates(root: Path) -> Iterator[tuple[Path, bool]]:
 def _signature(place: Path) -> object:
     """Return a value that changes whenever the run's score or state may have."""
     folder, stamps = Folder(place), []
-    files = [*folder.submissions().values(), *map(folder.journal_file, sorted(folder.journalled()))]
-    for file in (place, folder.manifest_file, *files):
+    files: list[Path | os.DirEntry[str]] = [place, folder.manifest_file]
+    for parent in (place, folder.records / "journal"):
+        with contextlib.suppress(OSError):
+            files += (entry for entry in os.scandir(parent) if not entry.name.startswith("."))
+    for file in files:
         with contextlib.suppress(OSError):
             stamps.append((file.name, (stat := file.stat()).st_mtime_ns, stat.st_size))
-    return stamps, folder.live_runs()
+    return sorted(stamps), folder.live_runs()
 
 
 def _config(label: str, dataset: str) -> str:

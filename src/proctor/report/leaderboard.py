@@ -59,7 +59,7 @@ class LeaderboardRow:
 
     @cached_property
     def outcomes(self) -> Counter[Outcome]:
-        return Counter(task.outcome for run in self.run.runs for task in run.tasks)
+        return Counter(outcome for run in self.run.runs for outcome in run.outcomes)
 
     @cached_property
     def strategy(self) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from proctor import __version__
@@ -37,7 +38,7 @@ class Evidence:
             first = min((name for name in record.calls if not is_grading(name)), default=None)
             sent = () if first is None else record.calls[first].prompt
             if prompt := "\n".join(message.content for message in sent) or record.origin.prompt:
-                self.prompt_hashes[task.id] = digest(prompt)
+                self.prompt_hashes[task.id] = sha256(prompt.encode(errors="replace")).hexdigest()
 
 
 def provenance(run: "RunScore") -> Json:

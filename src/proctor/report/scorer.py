@@ -1,26 +1,31 @@
 """Scores a run against its dataset. The dataset is the denominator, whatever files there are."""
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from proctor.core.benchmark import Dataset, NoAnswers, Task, Totals
+from proctor.core.concurrency import blocking
 from proctor.core.errors import ProctorError, count, some
 from proctor.core.files import Json, file_stem
-from proctor.core.record import Record, is_grading
+from proctor.core.record import Record, Submission, is_grading
 from proctor.core.results import MISSING, AttemptResult, Outcome, Spend, TaskResult
-from proctor.engine.replay import Replay, read_record, replaying
+from proctor.engine.replay import Replay, offline, read_record
 from proctor.engine.warnings import warnings
 from proctor.report.noted import Noted
 from proctor.report.provenance import Evidence
 from proctor.report.runs import Run, Source
 from proctor.report.stats import Interval, interval, pass_at, t_interval
+from proctor.store.journal import Journal
 from proctor.store.manifest import Manifest
 
 UNREADABLE = "a file could not be scored"
+BATCH_SECONDS = 0.02
+"""How long to read before replaying what was read. It keeps a batch of large tasks small."""
 
 
 @dataclass
@@ -113,8 +118,12 @@ class RunScore(Run):
         return self.benchmark.sum_up(self.tasks)
 
     @cached_property
+    def _spends(self) -> list[Spend]:
+        return [task.spend for task in self.tasks]
+
+    @cached_property
     def spend(self) -> Spend:
-        return Spend.total([task.spend for task in self.tasks])
+        return Spend.total(self._spends)
 
     @cached_property
     def grading(self) -> Spend:
@@ -142,12 +151,16 @@ class RunScore(Run):
         return [attempt for task in self.tasks for attempt in task.attempts]
 
     @cached_property
+    def outcomes(self) -> list[Outcome]:
+        return [task.outcome for task in self.tasks]
+
+    @cached_property
     def parts(self) -> Counter[Outcome]:
         return Counter(outcome for task in self.tasks for outcome in task.outcomes)
 
     @cached_property
     def tasks_run(self) -> int:
-        return sum(task.spend.replies > 0 for run in self.runs for task in run.tasks)
+        return sum(spend.replies > 0 for run in self.runs for spend in run._spends)
 
     @cached_property
     def served_by(self) -> list[str]:
@@ -164,7 +177,9 @@ class RunScore(Run):
     @cached_property
     def unsettled(self) -> list[TaskResult]:
         """The tasks whose score a missing attempt could still change."""
-        return [task for task in self.tasks if task.outcome in MISSING]
+        return [
+            t for t, outcome in zip(self.tasks, self.outcomes, strict=True) if outcome in MISSING
+        ]
 
 
 def _mean_of_answers(task: TaskResult) -> float:
@@ -180,21 +195,20 @@ def score_run(run: Run, *, reparse: bool = False, without_answers: bool = False)
     except ProctorError as error:
         scored.problems.append(str(error))
     scored.problems += _strangers(run.source, run.dataset)
-    scored.configs, journalled, unanswered = defaultdict(list), run.folder.journalled(), 0
-    with replaying(run.benchmark, reparse=reparse) as replay:
-        for task_id in run.ids:
+    scored.configs, unanswered = defaultdict(list), 0
+    for item in _replayed(scored, reparse):
+        if not item.error:
             try:
-                result = _score(
-                    scored, task_id, file_stem(task_id) in journalled, replay, without_answers
-                )
+                scored.tasks.append(_result(scored, item, without_answers))
+                continue
             except ProctorError as error:
-                unanswered += isinstance(error, NoAnswers)
-                scored.problems.append(str(error))
-                paid = int(run.source.has(task_id))  # What it cost is not known.
-                spend = Spend(replies=paid, unpriced=paid)
-                unreadable = AttemptResult("", Outcome.ERRORED, UNREADABLE, spend)
-                result = TaskResult(task_id, 0.0, [[unreadable]])
-            scored.tasks.append(result)
+                item.fail(run, error)
+        unanswered += isinstance(item.error, NoAnswers)
+        scored.problems.append(str(item.error))
+        paid = int(run.source.has(item.id))  # What it cost is not known.
+        spend = Spend(replies=paid, unpriced=paid)
+        unreadable = AttemptResult("", Outcome.ERRORED, UNREADABLE, spend)
+        scored.tasks.append(TaskResult(item.id, 0.0, [[unreadable]]))
     if run.ids and unanswered == len(run.ids):
         raise NoAnswers(
             f"{run.dataset.path} has no answers, so it cannot be scored. Use the dataset with its "
@@ -206,35 +220,86 @@ def score_run(run: Run, *, reparse: bool = False, without_answers: bool = False)
     return scored
 
 
-def _score(
-    run: RunScore,
-    task_id: str,
-    has_journal: bool,
-    replay: Callable[..., Replay],
-    without_answers: bool,
-) -> TaskResult:
-    task, journal = run.dataset.load(task_id), run.folder.journal(task_id) if has_journal else None
-    saved = run.unsaved.get(task_id) or run.source.get(task_id)
+@dataclass
+class _Item:
+    """A task on its way to a result."""
+
+    id: str
+    task: Task[Any, Any] = field(init=False)
+    saved: Submission = None
+    journal: Journal | None = None
+    record: Record = field(default_factory=Record)
+    replay: Replay | None = None
+    error: ProctorError | None = None
+
+    def fail(self, run: Run, error: ProctorError) -> None:
+        placed = ProctorError(f"{run.source.place(self.id)}: {error}")
+        self.error = error if isinstance(error, NoAnswers) else placed
+
+
+def _replayed(run: RunScore, reparse: bool) -> Iterator[_Item]:
+    """Take each step for a batch of tasks in turn, which is far quicker than a task at a time."""
+
+    async def replay(items: list[_Item]) -> None:
+        for item in items:
+            try:
+                if not item.error:
+                    item.replay = await offline(
+                        run.benchmark, item.task, item.record, reparse=reparse
+                    )
+            except ProctorError as error:
+                item.fail(run, error)
+
+    with blocking() as wait:
+        for batch in _batches(run):
+            if not isinstance(run.benchmark, Noted):
+                for item in batch:
+                    _read(run, item)
+                wait(replay(batch))
+            yield from batch
+
+
+def _batches(run: RunScore) -> Iterator[list[_Item]]:
+    batch, journalled, began = list[_Item](), run.folder.journalled(), time.monotonic()
+    for task_id in run.ids:
+        batch.append(item := _Item(task_id))
+        try:
+            item.task = run.dataset.load(task_id)
+            item.journal = run.folder.journal(task_id) if file_stem(task_id) in journalled else None
+            item.saved = run.unsaved.get(task_id) or run.source.get(task_id)
+        except ProctorError as error:
+            item.error = error
+        if time.monotonic() - began > BATCH_SECONDS:
+            yield batch
+            batch, began = [], time.monotonic()
+    yield batch
+
+
+def _read(run: RunScore, item: _Item) -> None:
+    if item.error:
+        return
     try:
-        record = Record()
-        if isinstance(run.benchmark, Noted):
-            result = run.benchmark.result(task_id, saved)
-        else:
-            if saved is not None:
-                check_task(task, run.manifest)
-            record = read_record(run.benchmark, saved, task)
-            if run.manifest and task_id in run.manifest.task_hashes:
-                record.errors, record.pending = (
-                    (journal.errors, journal.pending) if journal else ({}, {})
-                )
-            replayed = replay(task, record)
-            result = replayed.result(without_answers=without_answers)
-            run.problems += [f"{run.source.place(task_id)}: {fault}" for fault in replayed.faults]
-    except NoAnswers:
-        raise
+        if item.saved is not None:
+            check_task(item.task, run.manifest)
+        record = item.record = read_record(run.benchmark, item.saved, item.task)
+        if run.manifest and item.id in run.manifest.task_hashes:
+            journal = item.journal
+            record.errors, record.pending = (
+                (journal.errors, journal.pending) if journal else ({}, {})
+            )
     except ProctorError as error:
-        raise ProctorError(f"{run.source.place(task_id)}: {error}") from None
-    run.evidence.add(task, record, run.manifest)
+        item.fail(run, error)
+
+
+def _result(run: RunScore, item: _Item, without_answers: bool) -> TaskResult:
+    task_id, record, journal = item.id, item.record, item.journal
+    if item.replay:
+        result = item.replay.result(without_answers=without_answers)
+        run.problems += [f"{run.source.place(task_id)}: {fault}" for fault in item.replay.faults]
+    else:
+        assert isinstance(run.benchmark, Noted)
+        result = run.benchmark.result(task_id, item.saved)
+    run.evidence.add(item.task, record, run.manifest)
     for made_by in {(origin.config, origin.model) for origin in record.origins if origin.config}:
         run.configs[made_by].append(task_id)
     if journal:

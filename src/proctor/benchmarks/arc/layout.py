@@ -132,7 +132,7 @@ def _read(record: Record, name: str, attempt: Any) -> None:
     else:
         only = next(iter(replies), None)
         usage = None if only else _usage(details)
-        record.calls[name] = RecordedCall(only, messages, None, _spend(details), usage)
+        record.calls[name] = RecordedCall(only, messages, None, _spend(details, only), usage)
     if not details.get("resample_pending"):
         grid = answer(attempt)
         failure = None if grid else str(details.get("failure") or "unparsed")
@@ -189,10 +189,10 @@ def _times(details: Json) -> list[datetime]:
     return [time if time.tzinfo else time.replace(tzinfo=UTC) for time in times]
 
 
-def _spend(details: Json) -> Spend:
+def _spend(details: Json, reply: Reply | None) -> Spend:
     """Take the figures as they stand, so that the totals are the ARC Prize harness's."""
     usage, cost = section(details, "usage"), number(section(details, "cost"), "total_cost")
-    began, ended = _times(details)
+    began, ended = (reply.started, reply.ended) if reply else _times(details)
     return Spend(
         replies=1,
         cost=cost or 0.0,

@@ -107,8 +107,10 @@ def as_grid(rows: Any) -> Grid | None:
 def said(details: Json, role: str) -> str | None:
     """Return the last message with that role."""
     choices = details.get("choices")
-    messages = [section(c, "message") for c in choices] if isinstance(choices, list) else []
-    return next((text(m, "content") for m in reversed(messages) if m.get("role") == role), None)
+    for choice in reversed(choices) if isinstance(choices, list) else ():
+        if (message := section(choice, "message")).get("role") == role:
+            return text(message, "content")
+    return None
 
 
 def matches(given: Any, expected: Grid | None) -> bool:
