@@ -70,10 +70,13 @@ def main() -> None:
         bench = Bench(Path(folder), None)
         report = ("-m", "proctor", "report", "runs", "--datasets", bench.dataset("set", TASKS))
         write_runs(bench.path / "runs", bench.path / "set")
-        reading = bench.python("-c", READ_ALL).seconds
         for name, flags in (("table", ()), ("table and page", ("--html", "page.html"))):
-            seconds = bench.python(*report, *flags).seconds
-            print(f"{name}: {seconds:.1f} s, {seconds / reading:.1f} times parsing the files")
+            rounds = [
+                (bench.python(*report, *flags), bench.python("-c", READ_ALL)) for _ in range(5)
+            ]
+            seconds = median(ours.cpu_seconds for ours, _ in rounds)
+            ratio = median(ours.cpu_seconds / reading.cpu_seconds for ours, reading in rounds)
+            print(f"{name}: {seconds:.1f} s of CPU, {ratio:.1f} times parsing the files")
         bench.python(*report, "--html", "bare.html", "--no-transcripts")
         page, bare = bench.path / "page.html", bench.path / "bare.html"
         with chromium() as browser:

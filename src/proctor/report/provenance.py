@@ -31,9 +31,8 @@ class Evidence:
         self.task_hashes[task.id] = task.digest
         if record.origins and not self.origin.model:
             self.origin = record.origin
-        replies = (call.reply for call in record.calls.values() if call.reply)
-        # A layout that does not know a time gives 1970.
-        self.times += [t for r in replies for t in (r.started, r.ended) if 1970 < t.year < 9999]
+        for call in record.calls.values():
+            self.times += (call.reply.started, call.reply.ended) if call.reply else ()
         if not (manifest and "prompt" in manifest.settings):
             first = min((name for name in record.calls if not is_grading(name)), default=None)
             sent = () if first is None else record.calls[first].prompt
@@ -50,7 +49,8 @@ def provenance(run: "RunScore") -> Json:
     prompt, hashed = settings.get("prompt"), "template"
     if not prompt and seen.prompt_hashes:
         prompt, hashed = digest(seen.prompt_hashes), "first prompts"
-    times = [time.astimezone(UTC) for time in seen.times]
+    # A layout that does not know a time gives 1970.
+    times = [time.astimezone(UTC) for time in seen.times if 1970 < time.year < 9999]
     facts = {
         "scored_with": __version__,
         "proctor_versions": [*dict.fromkeys(one.proctor_version for one in history)],

@@ -146,7 +146,8 @@ def _replies(details: Json) -> list[Reply]:
             return [*map(Reply.model_validate, details["samples"])]
         reply, request_id = said(details, "assistant"), text(details, "request_id")
         if reply is not None and (reply or request_id) and not details.get("strategy"):
-            costs = {k: number(section(details, "cost"), key) for k, key in _COST_KEYS.items()}
+            stated = section(details, "cost")
+            costs = {kind: number(stated, key) for kind, key in _COST_KEYS.items()}
             failure, (began, ended) = details.get("failure"), _times(details)
             made = Reply(
                 text=reply,

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
@@ -49,8 +50,12 @@ def _entry(entry: Any) -> Json | None:
 
 def attempts(entry: Json) -> dict[int, Any]:
     """Return the attempts by number: null, a bare answer, or an `answer` with `metadata`."""
-    matches = (_ATTEMPT.fullmatch(name) for name in entry)
-    return dict(sorted((int(match[1]), entry[match[0]]) for match in matches if match))
+    return {number: entry[name] for number, name in _numbered(tuple(entry))}
+
+
+@lru_cache(64)
+def _numbered(names: tuple[str, ...]) -> list[tuple[int, str]]:
+    return sorted((int(match[1]), match[0]) for match in map(_ATTEMPT.fullmatch, names) if match)
 
 
 def metadata(attempt: Any) -> Json:
