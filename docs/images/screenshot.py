@@ -8,19 +8,23 @@ from pathlib import Path
 
 from tests.report.browser import chromium
 
-WIDTH, HEIGHT = 1080, 860
-VIEWS = {"light": "", "dark": "#task=fill_enclosed"}
+WIDTH = 910
+"""About as wide as a README is shown, so that the text keeps its size."""
+VIEWS = {
+    "light": ("", "#grid a", 290),
+    "dark": ("#task=gravity&run=search-baseline/arc&beside=random-baseline/arc", ".cross", 470),
+}
 
 with tempfile.TemporaryDirectory() as folder, chromium() as browser:
     subprocess.run([sys.executable, "-m", "proctor", "demo", "--output", folder], check=True)
     images = ""
-    for scheme, place in VIEWS.items():
-        page = browser.new_page(color_scheme=scheme, viewport={"width": WIDTH, "height": HEIGHT})
+    for scheme, (place, ready, height) in VIEWS.items():
+        size = {"width": WIDTH, "height": height}
+        page = browser.new_page(color_scheme=scheme, viewport=size, device_scale_factor=2)
         page.goto(Path(folder, "report.html").as_uri() + place)
-        page.wait_for_selector(".picture" if place else "#grid a")
-        images += (
-            f'<img src="data:image/png;base64,{base64.b64encode(page.screenshot()).decode()}">'
-        )
-    page = browser.new_page(viewport={"width": 2 * WIDTH, "height": HEIGHT})
-    page.set_content(f'<body style="margin: 0; display: flex">{images}')
-    page.screenshot(path=Path(__file__).with_name("report.png"))
+        page.wait_for_selector(ready)
+        page.evaluate("document.activeElement.blur()")
+        images += f'<img src="data:;base64,{base64.b64encode(page.screenshot()).decode()}">'
+    page = browser.new_page(viewport={"width": 2 * WIDTH, "height": 1})
+    page.set_content(f'<body style="margin: 0; display: grid">{images}')
+    page.screenshot(path=Path(__file__).with_name("report.png"), full_page=True)

@@ -22,9 +22,10 @@ from tests.report.runs import (
     write_run,
 )
 from tests.report.test_page import publish, serve, tasks
-from tests.support import APPS, coded, finish, needs_sandbox
+from tests.support import APPS, SAMPLES, coded, finish, needs_sandbox
 
 slow = pytest.mark.slow
+TASK_DIR = ("--task_dir", SAMPLES)
 
 
 def run(work, *flags):
@@ -126,7 +127,7 @@ def test_the_address_restores_the_view_and_says_what_is_not_there(work, page):
 @pytest.mark.parametrize("is_live", [False, pytest.param(True, marks=slow)])
 def test_a_comparison_has_the_commands_figures_and_both_runs_attempts(work, page, is_live):
     write_rivals(work)
-    command = ("compare", "runs/b", "runs/a", "--task_dir", DATASET[1].partition("=")[2])
+    command = ("compare", "runs/b", "runs/a", *TASK_DIR)
     printed = [line.strip() for line in work.proctor(*command).out.splitlines() if line]
     found = json.loads(work.proctor(*command, "--json", "-").out)
     page.goto(serve(work, "runs", *DATASET)[0] if is_live else publish(work))
@@ -170,6 +171,12 @@ def test_repeats_keep_their_place_and_compare_as_the_command_does(work, page):
         page.select_option("[name=show]", show)
         assert tasks(page) == found[show]
     assert found["only_a"] == IDS[3:6]
+
+
+def test_what_an_agent_ran_is_shown_before_its_reply(work):
+    ran = {"tool_name": "Bash", "tool_use_id": "1", "input": {"command": "ls"}, "output": "a.txt"}
+    shown = work.proctor("show", write_run(work, "m", 8, tool_calls=[ran]), *TASK_DIR).out
+    assert 'Call of Bash {"command": "ls"} Result of Bash a.txt Reply' in " ".join(shown.split())
 
 
 @slow

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from proctor.core.benchmark import Totals
 from proctor.core.exhibits import Curve, Listing, Passage, Section
 from proctor.core.results import Outcome
 from tests.report.runs import DATASET, IDS, Contest, write_contest, write_manifest, write_run
@@ -23,7 +24,8 @@ PLACE = """() => [
     document.querySelector(".provenance:not([hidden] *)").open,
 ]"""
 CLIPPED = """() => [...document.querySelectorAll("html, body *")].filter((node) => {
-    if (!node.checkVisibility() || node.closest("select, #grid-frame")) return false;
+    const mayScroll = innerWidth > 900 ? ", .listing, .notes" : "";
+    if (!node.checkVisibility() || node.closest(`select, #grid-frame${mayScroll}`)) return false;
     const { left, right } = node.getBoundingClientRect();
     const scrolls = node.offsetWidth && node.scrollWidth > node.clientWidth + 1;
     return scrolls || left < -1 || right > innerWidth + 1;
@@ -94,20 +96,22 @@ def test_a_game_that_goes_on_stays_at_the_readers_frame(work, page, contest, mon
     expect(page.locator(".story")).to_contain_text("Action 10")
 
 
-@pytest.mark.parametrize("runs", [3, 20])
-def test_nothing_is_clipped_on_a_phone(work, page, contest, monkeypatch, runs):
+@pytest.mark.parametrize(("width", "runs"), [(390, 3), (390, 20), (910, 3)])
+def test_nothing_is_clipped_on_a_small_screen(work, page, contest, monkeypatch, width, runs):
     long = "a_config_with_a_very_long_name_" * 3
     exhibits = [game(3), Curve(long, [1e12, None, 5], 0), Passage(long, long, "code", (3, 5))]
     exhibits += [
         Listing(long, [f"column {n}" for n in range(k)], [[long, *range(k - 1)]]) for k in (4, 7)
     ]
     monkeypatch.setattr(Contest, "describe", lambda *_: [Section(long, exhibits, Outcome.WRONG)])
+    totals = [f"{'method':20}{'mean performance':>30}{'rank':>30}", f"{'a':20}{1:30}{2:30}"]
+    monkeypatch.setattr(Contest, "sum_up", lambda *_: Totals({}, totals))
     write_contest(work, "c", [1234567])
     for n in range(runs):
         write_run(work, f"m{n}", n % 8, n and 10 ** (n % 7 - 4), ids=IDS[n % 2 :], reply=long)
         write_manifest(work, f"m{n}", config=f"{long}{n}")
     address = publish(work)
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size({"width": width, "height": 800})
     for place in (
         "a=m0&b=m1&with=wrong",
         "task=mirror&run=m0&beside=m1",
@@ -118,7 +122,7 @@ def test_nothing_is_clipped_on_a_phone(work, page, contest, monkeypatch, runs):
         page.wait_for_selector("#attempts .section" if "run=" in place else "#grid a")
         page.evaluate("for (const node of document.querySelectorAll('details')) node.open = true")
         assert page.evaluate(CLIPPED) == []
-    assert page.locator("#grid-key div:visible").count() == runs
+    assert page.locator("#tasks span:visible", has_text=long).count() == runs
 
 
 def test_every_control_is_reached_by_tab_and_shows_the_focus(work, page):

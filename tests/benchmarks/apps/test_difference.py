@@ -1,10 +1,15 @@
 """Where a wrong answer first differs from the expected one."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from proctor.benchmarks.apps import describe
 from proctor.benchmarks.apps.difference import in_text, in_values
+from proctor.benchmarks.apps.suite import KEPT
+from proctor.core.cases import CaseResult, Judgement, Verdict
+from proctor.judge.stage import clipped
 
 
 def marks(found):
@@ -56,3 +61,14 @@ def test_a_changed_word_is_found_wherever_it_is_and_the_excerpt_is_short():
         where, *words = marks(found := in_text(output, expected))
         assert where.startswith(f"line {y + 1},") and words == [rows[y][x], right]
         assert (excerpt := "".join(found["output"])).strip("…") in output and len(excerpt) < 300
+
+
+@pytest.mark.parametrize(("at", "wanted"), [(20, ["7", "8"]), (1500, [])])
+def test_an_older_verdict_is_marked_only_where_its_output_was_kept(at, wanted):
+    output = clipped("7\n" * at + "8\n" * (3000 - at), KEPT)
+    judgement = Judgement(key="", cases=[CaseResult(verdict=Verdict.WRONG_ANSWER, output=output)])
+    task = SimpleNamespace(
+        answer=SimpleNamespace(function=None, inputs=[""], outputs=["7\n" * 3000])
+    )
+    passages = describe._failure(task, judgement)
+    assert [p.text[slice(*p.mark)] for p in passages if p.mark] == wanted and len(passages) == 2

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -157,6 +158,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     jinja.filters.update(words=words, query=partial(urlencode, errors="replace"))
+    jinja.filters["columns"] = re.compile(" {2,}").split
     jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells)
     jinja.globals.update(plot=plot, label_of=label_of, provenance=_provenance)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

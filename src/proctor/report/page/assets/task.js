@@ -104,8 +104,10 @@ function revealAttempt() {
   const sought = $("#attempts .sought");
   const reply = [...(sought?.querySelectorAll("details.reply") ?? [])].at(-1);
   if (reply) [reply.open, reply.lastChild.scrollTop] = [true, 1e9];
-  $("#task-body").scrollTop = 0;
-  sought?.scrollIntoView({ block: sought.offsetHeight > $("#task-body").clientHeight ? "start" : "nearest" });
+  const body = $("#task-body");
+  body.scrollTop = 0;
+  if ($("#task-runs").offsetHeight > body.clientHeight / 2) $("#attempts").scrollIntoView();
+  sought?.scrollIntoView({ block: sought.offsetHeight > body.clientHeight ? "start" : "nearest" });
   [...(sought ?? $("#attempts .section") ?? dialog).querySelectorAll(".marked")].at(-1)?.scrollIntoView({ block: "nearest" });
 }
 
