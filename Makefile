@@ -51,7 +51,7 @@ docs: setup
 	touch $@
 
 .venv-arc3/.synced: pyproject.toml | $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv-arc3 $(UV) sync --quiet --extra arc3 --python '$(ARC3_PYTHON)'
+	UV_PROJECT_ENVIRONMENT=.venv-arc3 $(UV) sync --quiet --all-extras --python '$(ARC3_PYTHON)'
 	touch $@
 
 .tools/bin/uv:
