@@ -161,7 +161,7 @@ def test_repeats_keep_their_place_and_compare_as_the_command_does(work, page):
     page.goto(serve(work, "runs", *DATASET)[0] + f"#a=r/repeat-1&b=m&task={IDS[2]}&run=r/repeat-1")
     page.click("#attempts summary")
     repeat(2, 6, IDS[2:])
-    expect(page.locator("#attempts h3").last).to_contain_text("Repeat 2", timeout=20_000)
+    expect(page.locator("#attempts h3").last).to_contain_text("Repeat 2")
     expect(page.locator("#attempts details[open] summary")).to_be_focused()
     page.keyboard.press("Escape")
     assert "run sd 47.1%" in page.inner_text(".ranks")
@@ -276,7 +276,7 @@ def test_ale_marks_the_submitted_step_and_numbers_steps_as_its_files_do(work, pa
         section = page.locator(f".section[data-key^='Step {step}']")
         assert section.locator(".code pre").first.text_content() == row["code"]
         assert ("(submitted)" in section.locator("h3").text_content()) == (step == submitted)
-    last = page.locator("tr:has-text('self_refine_3') td").all_text_contents()
+    last = page.locator("#task tr:has-text('self_refine_3') td").all_text_contents()
     assert last[1:3] == ["0 to 2", submitted]
 
 

@@ -49,10 +49,8 @@ def test_the_live_view_keeps_the_task_the_scroll_the_focus_and_the_filters(work,
         write_contest(work, name, [1])
     write_run(work, "better", 8, 1)
     write_run(work, "m", 2, 2, reply="Hmm.\n" * 500)
-    expect(page.locator(".top nav a")).to_have_text(
-        ["CONTEST: samples", "ARC: samples"], timeout=20_000
-    )
-    expect(page.locator("#attempts header")).to_contain_text("cost $2.00", timeout=20_000)
+    expect(page.locator(".top nav a")).to_have_text(["CONTEST: samples", "ARC: samples"])
+    expect(page.locator("#attempts header")).to_contain_text("cost $2.00")
     expect(page.locator("#task-runs a")).to_have_count(2)
     assert page.evaluate(PLACE) == before
     assert (page.input_value("[name=with]"), tasks(page)) == ("wrong", IDS[2:])
@@ -60,7 +58,7 @@ def test_the_live_view_keeps_the_task_the_scroll_the_focus_and_the_filters(work,
     expect(page.locator("#grid [data-key=mirror] [data-key=m] a")).to_be_focused()
 
     shutil.rmtree("runs/better")
-    expect(page.locator("#grid thead th")).to_have_count(2, timeout=20_000)
+    expect(page.locator("#grid thead th")).to_have_count(2)
     expect(page.locator("#grid [data-key=mirror] a")).to_be_focused()
 
 
@@ -74,11 +72,11 @@ def test_the_live_view_starts_empty_and_says_when_a_fetch_fails(work, page):
     page.click("#grid a")
     expect(page.locator("#task-trouble")).to_have_text("The disk is gone. Trying again.")
     page.route("**/*", lambda route: route.abort())
-    expect(page.locator("#task .connection")).to_contain_text("does not answer", timeout=20_000)
+    expect(page.locator("#task .connection")).to_contain_text("does not answer")
     assert page.text_content("#pulse") == "Disconnected"
     page.unroute_all()
     page.wait_for_selector("#attempts .picture")
-    expect(page.locator(".alert")).to_have_count(0, timeout=20_000)
+    expect(page.locator(".alert")).to_have_count(0)
     assert page.text_content("#pulse") == "Live"
 
 
@@ -91,7 +89,7 @@ def test_a_game_that_goes_on_stays_at_the_readers_frame(work, page, contest, mon
     page.goto(serve(work, "runs")[0] + f"#task={IDS[0]}")
     page.press(".playback input", "End")
     write_contest(work, "c", [20])
-    expect(page.locator(".story")).to_contain_text("Frame 10 of 20", timeout=20_000)
+    expect(page.locator(".story")).to_contain_text("Frame 10 of 20")
     page.keyboard.press("ArrowRight")
     expect(page.locator(".story")).to_contain_text("Action 10")
 
