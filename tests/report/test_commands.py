@@ -161,6 +161,7 @@ def test_names_can_be_told_apart_at_80_columns(work, monkeypatch):
         assert re.findall(r"(?m)^claude\S*(\d\dk)\S* +\w", table) == ["16k", "32k"]
     tables = report.partition(f"\n{names[0]}\n")[0].splitlines()
     assert max(map(len, tables)) <= 80 and "…" not in report
+    assert report.count("\nrun ") == 2 and "not run" in report and "errored" not in report
     assert re.findall(r"\d\dk", "".join(line.partition(" ")[0] for line in tables))[:2] == [
         "16k",
         "32k",

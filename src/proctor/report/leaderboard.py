@@ -236,9 +236,12 @@ def leaderboard(board: Board, width: int) -> Group:
     """Draw a leaderboard for a terminal, as several tables if one would squeeze the names."""
     rows = [*map(cells, board.entries)]
     longest = max(len(board.full_name(entry)) for entry in board.entries)
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) + 2 for name in board.columns}
+    if longest + sum(widths.values()) > width:  # A column that says nothing goes first.
+        empty = [n for n in board.columns[2:] if all(row[n] in ("0", "-") for row in rows)]
+        widths = {name: needed for name, needed in widths.items() if name not in empty}
     parts, left = list[list[str]](), 0
-    for column in board.columns:
-        needed = max(len(column), *(len(row[column]) for row in rows)) + 2
+    for column, needed in widths.items():
         if needed > left:
             parts.append([])
             left = width - min(longest + 1, width * 2 // 5)
