@@ -100,13 +100,14 @@ def _grid(board: Board) -> Json:
 
 
 def _cell(task: TaskResult, unit: str | None) -> list[object]:
+    """The live view fetches an open task again when this changes, as it does with each reply."""
     spend = task.spend
     facts = [f"{unit or 'score'} {figure(task.score, unit)}"]
     facts += [f"cost {total_cost(spend)}"] if spend.replies else []
     facts += [f"{spend.total_tokens:,} tokens"] if spend.total_tokens else []
     facts += [duration(spend.duration)] if spend.duration else []
     kinds = "".join(str(KINDS.index(_kind(attempt))) for attempt in task.attempts)
-    return [task.outcome, round(task.score, 6), " · ".join(facts), kinds]
+    return [task.outcome, round(task.score, 6), " · ".join(facts), kinds, spend.replies]
 
 
 def _finished(entry: LeaderboardRow) -> Iterator[tuple[float, bool] | None]:
