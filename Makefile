@@ -2,10 +2,11 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml --group dev
 # ARC-AGI-3's engine needs Python 3.12 or later. Unless pyenv has 3.12, uv finds or fetches one.
 ARC3_PYTHON ?= $(or $(lastword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)),>=3.12)
 
-.PHONY: setup extras arc3 demo test test-slow test-arc3 lint format docs perf
+.PHONY: setup extras arc3 demo test test-slow test-arc3 test-lowest lint format docs perf constraints
 
 setup: .venv/.synced
 
@@ -25,6 +26,13 @@ test-slow: .venv/.extras
 test-arc3: arc3
 	REQUIRE_ARC3=1 .venv-arc3/bin/pytest -q -n 2 --timeout 900 tests/benchmarks/arc3
 
+# Installs each dependency at exactly its lower bound, so bounds that conflict are an error.
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear .venv-lowest
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv-lowest/bounds.txt
+	$(INSTALL) --python .venv-lowest --constraints .venv-lowest/bounds.txt --all-extras
+	.venv-lowest/bin/pytest -q -n 2 -m "not slow"
+
 lint: .venv/.extras
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -42,16 +50,23 @@ perf: .venv/.extras
 docs: setup
 	$(BIN)/python -m proctor.commands.reference > docs/flags.md
 
-.venv/.synced: pyproject.toml | $(UV)
-	$(UV) sync --quiet --inexact
+# Keeps the versions that still fit. UPGRADE=1 takes the newest of everything.
+constraints: | $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate $(if $(UPGRADE),--upgrade) --output-file constraints.txt
+
+.venv/.synced: pyproject.toml constraints.txt | $(UV)
+	test -x $(BIN)/python || $(UV) venv --quiet --clear .venv
+	$(INSTALL) --python .venv --constraints constraints.txt
 	touch $@
 
 .venv/.extras: .venv/.synced
-	$(UV) sync --quiet --inexact --all-extras
+	$(INSTALL) --python .venv --constraints constraints.txt --all-extras
 	touch $@
 
-.venv-arc3/.synced: pyproject.toml | $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv-arc3 $(UV) sync --quiet --all-extras --python '$(ARC3_PYTHON)'
+.venv-arc3/.synced: pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --clear --python '$(ARC3_PYTHON)' .venv-arc3
+	$(INSTALL) --python .venv-arc3 --constraints constraints.txt --extra arc3
 	touch $@
 
 .tools/bin/uv:

@@ -8,7 +8,7 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
-# Private, but only it knows where the program is and how to spell its flags. The SDK is pinned.
+# Private, but only it knows where the program is and how to spell its flags.
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from proctor.core.files import Json
