@@ -216,6 +216,8 @@ class Bound:
     """Further calls to other models, by role, those of `grade` included."""
     longest_prompt: int | None = None
     """In tokens, for a conversation that drops old turns. It then stands in place of `turns`."""
+    usual_calls: int = 0
+    """With `longest_prompt`, how many calls to expect, where `calls` is far more than that."""
 
 
 @dataclass(frozen=True)

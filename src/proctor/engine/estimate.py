@@ -110,6 +110,9 @@ class Estimate:
     """How many of the requests will be made whatever the replies are."""
     low: float = 0.0
     high: float = 0.0
+    usual_requests: int = 0
+    usual_input: float = 0.0
+    """What their prompts cost at full length, with no cache."""
     is_bounded: bool = True
     """False if the benchmark states no bound, so that only its next requests are counted."""
     roles: set[str] = field(default_factory=set)
@@ -134,8 +137,7 @@ class Estimate:
             self.is_bounded &= bound is not None and configs.keys() <= {"main", *bound.roles}
             seen = {question.name: question for question in trace.questions}
             if bound and bound.longest_prompt and attempt.name not in record.results:
-                like = Question("", (), bound.shortest_answer, certain=bound.exact)
-                self._add(like, configs["main"], _further(bound, trace), bound.longest_prompt)
+                self._add_conversation(bound, trace, configs["main"])
             elif bound and attempt.name not in record.results:
                 seen = _within(bound, trace, attempt.scope) if bound.calls else seen
             questions |= seen | (_by_roles(bound, trace, attempt.scope) if bound else {})
@@ -147,6 +149,17 @@ class Estimate:
                     self.variants[question.role] = config
         most = self.high - high if self.is_bounded else math.inf
         return Size(self.requests - requests, self.low - low, most)
+
+    def _add_conversation(self, bound: Bound, trace: Trace, config: ModelConfig) -> None:
+        """Add the turns that are not in sight yet. There may be too many to list."""
+        like, longest = (
+            Question("", (), bound.shortest_answer, 0, bound.exact),
+            bound.longest_prompt,
+        )
+        self._add(like, config, _further(bound, trace), longest or 0)
+        self.usual_requests += (usual := max(bound.usual_calls - len(trace.answered), 0))
+        if prices := config.prices(config.job_kind):
+            self.usual_input += usual * prices.cost(Usage(input=longest or 0)).total
 
     def _add(self, question: Question, config: ModelConfig, times: int = 1, most: int = 0) -> None:
         """Add a question so many `times`. Its prompt may grow to `most` tokens."""

@@ -133,6 +133,9 @@ def _estimate(plans: list[Plan]) -> Iterator[str]:
             f"Estimated cost: {dollars(low)} if every reply is a bare answer, "
             f"to {dollars(high)} if every reply reaches its output cap."
         )
+    if usual := sum(plan.estimate.usual_input for plan in plans):
+        expected = count(sum(plan.estimate.usual_requests for plan in plans), "request")
+        yield f"At the usual length of {expected}, uncached input costs up to {dollars(usual)}."
     if unbounded := sorted({_lacks_bound(plan) for plan in plans if not plan.estimate.is_bounded}):
         yield (
             f"The estimate covers only the next request of each attempt, since {some(unbounded)} "

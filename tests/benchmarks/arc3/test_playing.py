@@ -152,6 +152,7 @@ def test_the_estimate_and_the_cap(work):
     assert f"to {4 * 5 * (7 + 18 + 21)} requests" in said
     priority = 2  # The account may be on that tier.
     assert f"to ${920 * priority * (175_000 * 2 + 500 * 10) / 1e6:.2f}" in said
+    assert f"46 requests, uncached input costs up to ${46 * 175_000 * 2 / 1e6:.2f}" in said
     work.fake.script = lambda seen: Act("ACTION1")
     assert run(work, "--max-cost", 0.2).code
     assert 0 < (bought := len(work.fake.requests)) * PRICE <= 0.2

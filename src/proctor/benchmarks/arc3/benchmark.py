@@ -70,7 +70,8 @@ class Arc3(Eval):
 
     def bound(self, problem: Game) -> Bound:
         longest = max(self.options.context_characters, LONGEST_TEXT)
-        return Bound(sum(problem.budgets) * standard.TRIES, exact=False, longest_prompt=longest)
+        calls, usual = sum(problem.budgets), min(sum(problem.baselines), sum(problem.budgets))
+        return Bound(calls * standard.TRIES, exact=False, longest_prompt=longest, usual_calls=usual)
 
     async def solve(self, problem: Game, ctx: Context) -> Json:
         return await standard.play_out(await problem.start(ctx), self.options, ctx)
