@@ -106,7 +106,7 @@ def test_every_built_in_config_works_and_has_its_key_in_the_example_file(work):
     for name in BUILT_IN:
         result = work.proctor("models", "check", name)
         assert result.code == 0, result.err
-    offline = [name for name in BUILT_IN if "baseline" in name or "replayed" in name]
+    offline = [name for name in BUILT_IN if name.startswith(("random", "search", "replayed"))]
     assert len(work.fake.requests) == len(BUILT_IN) - len(offline)
 
 
