@@ -28,7 +28,7 @@ from tests.benchmarks.arc3.games import (
 )
 from tests.fake import Act, error
 from tests.report.browser import CHROMIUM, chromium
-from tests.support import PRICE, ROOT, finish
+from tests.support import PRICE, ROOT, every_wire, finish
 
 pytestmark = [needs_engine, pytest.mark.slow]
 WIN = WINS["maze-1"]
@@ -224,6 +224,29 @@ def test_a_broken_game_is_never_bad_play(work, edit, words):
     done, card = judge(work, [("maze-1", WIN)], data=data)
     assert (done.code, card, words in done.err) == (1, None, True)
     assert not (work.path / "escaped").exists()
+
+
+def test_a_game_that_hangs_is_stopped(work, monkeypatch):
+    monkeypatch.setattr("proctor.benchmarks.arc3.play.SECONDS", 1)
+    data = copy(work, edit=("self.next_level()", "while True: pass"))
+    done, card = judge(work, [("maze-1", WIN)], data=data)
+    assert (done.code, card, "maze-1" in done.err, "time limit" in done.err) == (
+        1,
+        None,
+        True,
+        True,
+    )
+
+
+@every_wire
+def test_each_api_takes_the_conversation_without_its_reasoning(work, wire):
+    caching = {"cache_control": {"type": "ephemeral"}} if wire == "messages" else {}
+    work.model(wire=wire, **caching)
+    work.fake.plays(Act("ACTION1", reasoning="Private.", signature="c2lnbmVk"))
+    assert run(work, "--action-budget", 0.4).code == 0
+    last = work.fake.requests[-1].body
+    assert (len(work.fake.requests), "Private." in json.dumps(last)) == (3, False)
+    assert caching.items() <= last.items()
 
 
 def test_a_game_that_cannot_be_rebuilt_says_so(work):
