@@ -66,7 +66,7 @@ constraints: | $(UV)
 
 .venv-arc3/.synced: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --clear --python '$(ARC3_PYTHON)' .venv-arc3
-	$(INSTALL) --python .venv-arc3 --constraints constraints.txt --extra arc3
+	$(INSTALL) --python .venv-arc3 --constraints constraints.txt --all-extras
 	touch $@
 
 .tools/bin/uv:
