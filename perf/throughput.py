@@ -1,4 +1,4 @@
-"""ARC-AGI-1's evaluation set, every request at once, beside the bare SDK and Inspect AI."""
+"""ARC-AGI-1's evaluation set, every request at once, beside sockets, the SDK and Inspect AI."""
 
 import argparse
 import json
@@ -30,6 +30,24 @@ async def main():
         client.chat.completions.create(model="m", messages=[{"role": "user", "content": prompt}])
         for prompt in json.load(open("prompts.json"))
     ))
+
+asyncio.run(main())
+"""
+SOCKETS = """
+import asyncio, json, re, sys, urllib.parse
+
+async def ask(url, prompt):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": prompt}]}).encode()
+    head = f"POST {url.path}/chat/completions HTTP/1.1\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n"
+    reader, writer = await asyncio.open_connection(url.hostname, url.port)
+    writer.write(head.encode() + body)
+    length = re.search(rb"(?i)content-length: (\\d+)", await reader.readuntil(b"\\r\\n\\r\\n"))
+    json.loads(await reader.readexactly(int(length[1])))["choices"]
+    writer.close()
+
+async def main():
+    url = urllib.parse.urlsplit(sys.argv[1])
+    await asyncio.gather(*(ask(url, prompt) for prompt in json.load(open("prompts.json"))))
 
 asyncio.run(main())
 """
@@ -78,6 +96,7 @@ def compare(rounds: int, inspect: Path | None) -> bool:
     with bench(reply_seconds=2, text=REPLY) as b:
         b.configs(1)
         rivals: dict[str, Callable[[], Measured]] = {
+            "bare sockets": partial(b.python, "-c", SOCKETS, b.fake.url),
             "bare OpenAI SDK": partial(b.python, "-c", BARE, b.fake.url),
             "Proctor": partial(b.run, dataset(b), "--parallel-attempts"),
         }
@@ -92,13 +111,15 @@ def compare(rounds: int, inspect: Path | None) -> bool:
                 raise SystemExit(f"{name} got {len(b.fake.answered)} replies, not {REQUESTS}")
     met = []
     for name, own in runs.items():
-        pairs = zip(own, runs["bare OpenAI SDK"], strict=True)
-        ratio = statistics.median(ours.seconds / bare.seconds for ours, bare in pairs)
+        ratio, to_floor = (
+            statistics.median(a.seconds / b.seconds for a, b in zip(own, runs[bare], strict=True))
+            for bare in ("bare OpenAI SDK", "bare sockets")
+        )
         seconds = statistics.median(run.seconds for run in own)
         cpu = statistics.median(run.cpu_seconds for run in own)
-        figure = f"{seconds:.1f} s, {ratio:.2f}x; CPU {cpu:.1f} s"
-        target = ratio <= 1.25 if name == "Proctor" else None
-        wanted = "" if target is None else " (1.25x wanted)"
+        figure = f"{seconds:.1f} s, {ratio:.2f}x the SDK, {to_floor:.2f}x sockets; CPU {cpu:.1f} s"
+        target = ratio <= 1 if name == "Proctor" else None
+        wanted = "" if target is None else " (1.00x the SDK wanted)"
         met.append(report(f"{REQUESTS} requests of 2 s, {name}", figure + wanted, met=target))
     return all(met)
 

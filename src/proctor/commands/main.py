@@ -77,7 +77,7 @@ def script(name: str) -> int:
 def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> int:
     # By default the collector walks the SDKs' objects over and over, and once more on the way out.
     # Nearly all that a report keeps lasts to its end, so there it finds even less.
-    gc.set_threshold(1_000_000 if command is COMMANDS["report"] else 100_000)
+    gc.set_threshold(1_000_000 if command is COMMANDS["report"] else 500_000)
     atexit.register(gc.freeze)
     try:
         from proctor.commands.arguments import parse  # `proctor --help` need not wait for these.

@@ -262,17 +262,19 @@ class ModelConfig(Strict):
             raise ProctorError(f"{variable} holds a character that no key has. Paste it again.")
         return key
 
-    def redact(self, text: str) -> str:
-        """Remove this config's credentials from text. Servers quote them in error messages."""
+    @property
+    def secrets(self) -> list[str]:
+        """One as short as "x" is left out: it is a local server's dummy, and occurs in any text."""
         secrets = [self._key or os.environ.get(self.key_variable or "", "").strip()]
         for part in CREDENTIAL_KEYS:
             values = self.kwargs.get(part)
             if isinstance(values, dict):
                 secrets += [word for value in values.values() for word in str(value).split()[-1:]]
-        for secret in secrets:
-            # One as short as "x" is a local server's dummy, and occurs in any text.
-            text = text.replace(secret, "[key]") if len(secret) >= 8 else text
-        return text
+        return [secret for secret in secrets if len(secret) >= 8]
+
+    def redact(self, text: str) -> str:
+        """Remove this config's credentials from text. Servers quote them in error messages."""
+        return redacted(self.secrets, text)
 
     @property
     def multipliers(self) -> dict[str, float]:
@@ -312,6 +314,12 @@ class ModelConfig(Strict):
         if prices and prices.is_free:
             return Cost()
         return prices.cost(usage) if prices and usage else None
+
+
+def redacted(secrets: Sequence[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[key]")
+    return text
 
 
 def aws_region() -> str:

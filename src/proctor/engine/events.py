@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import structlog
 
 from proctor.config.models import ModelConfig
 from proctor.core.files import Json
-from proctor.store.atomic import append_line
+from proctor.store.atomic import Appender
 
 SCHEMA_VERSION = 1
 LOGGER = "proctor.engine"
@@ -36,6 +37,10 @@ class TaskLog:
     texts: set[int] = field(default_factory=set)
     """A hash of each long text in the requests that it has logged."""
 
+    @cached_property
+    def _file(self) -> Appender:
+        return Appender(self.path)
+
     def record(self, level: str, message: str, **fields: Any) -> None:
         record = {"level": level, "logger": LOGGER, "message": self.redact(message)}
         self.echo(self._write(record | self.context | fields))
@@ -47,5 +52,5 @@ class TaskLog:
     def _write(self, entry: Json) -> Json:
         entry = {"timestamp": datetime.now(UTC).isoformat(), "run_id": self.run_id} | entry
         with contextlib.suppress(OSError):  # A log that cannot be written must not cost a reply.
-            append_line(self.path, self.redact(str(_render(None, "", entry))))
+            self._file.append(self.redact(str(_render(None, "", entry))))
         return entry

@@ -7,10 +7,11 @@ import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from proctor.config.models import ModelConfig
+from proctor.config.models import ModelConfig, redacted
 from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem, read_submission
@@ -73,6 +74,7 @@ class Runner:
         self._workspaces = Workspaces(plan.settings)
         self._clients: dict[str, ModelClient] = {}
         self._timings = Timings()
+        self._redact = partial(redacted, [s for c in plan.configs.values() for s in c.secrets])
         self._capacity = max(capacity() // among, 1)
         most = plan.benchmark.tasks_at_once or self._capacity
         self._tasks_at_once = asyncio.Semaphore(min(most, self._capacity))
@@ -236,8 +238,9 @@ class Runner:
         if any(trace.questions for _, trace in replay.traces) and record.calls:
             # A sibling's reply may have made the call that failed needless.
             replay = await offline(benchmark, task, record, config=config, referee=live)
-        is_sample = plan.is_paid and replay.complete and not record.spend.unpriced
-        self._projector.end(task_id, record.spend.cost - paid_before, is_sample=is_sample)
+        spend = record.spend
+        is_sample = plan.is_paid and replay.complete and not spend.unpriced
+        self._projector.end(task_id, spend.cost - paid_before, is_sample=is_sample)
         for fault in replay.faults:
             trace = fault.__cause__ and "".join(traceback.format_exception(fault.__cause__))
             log.record("ERROR", str(fault), **({"exception": trace} if trace else {}))
@@ -305,11 +308,6 @@ class Runner:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
         return TaskLog(path, self.status.run_id, context, self._redact, self._echo)
-
-    def _redact(self, text: str) -> str:
-        for config in self._plan.configs.values():
-            text = config.redact(text)
-        return text
 
     def _echo(self, record: Json) -> None:
         message = f"{record['task_id']}: {record['message']}"

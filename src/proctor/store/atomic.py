@@ -12,42 +12,64 @@ def write_atomic(path: Path, text: str, *, durable: bool = True) -> None:
     # A fixed name, so that a later write reuses what a kill left. Callers hold a lock on `path`.
     temporary = path.with_name(f".{path.name}.tmp")
     try:
-        with temporary.open("wb") as file:
-            file.write(text.encode())
+        with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+            _write(descriptor, text.encode())
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
+                os.fsync(descriptor)
         temporary.replace(path)
     except OSError:
         temporary.unlink(missing_ok=True)
         raise
     if durable:
-        sync(path.parent)
+        sync_folder(path.parent)
 
 
-def append_line(path: Path, line: str) -> None:
+def append_line(path: Path, line: str, *, may_be_torn: bool = True) -> None:
     """Append a line, which stays whole even if a killed writer left the last one unfinished."""
-    descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY, 0o666)
-    try:
+    with _Opened(path, os.O_RDWR | os.O_APPEND | os.O_CREAT) as descriptor:
         torn = False
-        if size := os.lseek(descriptor, 0, os.SEEK_END):
+        if may_be_torn and (size := os.lseek(descriptor, 0, os.SEEK_END)):
             os.lseek(descriptor, size - 1, os.SEEK_SET)
             torn = os.read(descriptor, 1) != b"\n"
-        data = b"\n" * torn + line.encode() + b"\n"
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
+        _write(descriptor, b"\n" * torn + line.encode() + b"\n")
+
+
+class Appender:
+    """Appends to a file that has no other writer, so its end needs checking only once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_whole = path, False
+
+    def append(self, line: str) -> None:
+        was_whole, self._is_whole = self._is_whole, False  # A full disk may tear this line.
+        append_line(self._path, line, may_be_torn=not was_whole)
+        self._is_whole = True
 
 
 def sync(path: Path) -> None:
-    if not path.is_dir():
-        with path.open("ab") as file:
-            os.fsync(file.fileno())
-        return
-    with contextlib.suppress(OSError):  # Windows and some network mounts cannot sync a folder.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with _Opened(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT) as descriptor:
+        os.fsync(descriptor)
+
+
+def sync_folder(path: Path) -> None:
+    # Windows and some network mounts cannot sync a folder.
+    with contextlib.suppress(OSError), _Opened(path, os.O_RDONLY) as descriptor:
+        os.fsync(descriptor)
+
+
+class _Opened:
+    """A bare descriptor. Python's files make twice the system calls, and each gives up the GIL."""
+
+    def __init__(self, path: Path, flags: int) -> None:
+        self._descriptor = os.open(path, flags | _BINARY, 0o666)
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._descriptor)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]

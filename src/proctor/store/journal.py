@@ -15,7 +15,7 @@ from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall, is_grading
 from proctor.core.replies import Cost, Message, Reply, Usage
 from proctor.core.results import Spend
-from proctor.store.atomic import append_line, sync
+from proctor.store.atomic import Appender, append_line, sync, sync_folder
 
 
 class PendingJob(NamedTuple):
@@ -58,7 +58,7 @@ class Journal:
         """By request id, what a merge found paid for in another copy of the task."""
         self._charged_tries: dict[str, dict[str, Paid]] = defaultdict(dict)
         self._last_try: dict[str, str] = {}
-        self._verdicts = verdicts
+        self._file, self._verdicts = Appender(path), verdicts
         self._listed = False
         """Whether the file's entry in its folder has been synced."""
         for line in _lines(path):
@@ -149,7 +149,7 @@ class Journal:
     def _sync(self) -> None:
         sync(self.path)
         if not self._listed:
-            sync(self.path.parent)
+            sync_folder(self.path.parent)
             self._listed = True
 
     def _add(self, kind: str, name: str, **fields: Any) -> None:
@@ -157,7 +157,7 @@ class Journal:
         self._write(kind, name, **fields)
 
     def _write(self, kind: str, name: str, **fields: Any) -> None:
-        append_line(self.path, json.dumps({"kind": kind, "name": name} | fields))
+        self._file.append(json.dumps({"kind": kind, "name": name} | fields))
 
     def _apply(self, entry: Json) -> None:
         name = entry["name"]

@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,16 @@ class TaskFolder:
         self._files = files
 
     def load(self, task_id: str) -> ArcTask:
-        return read_task(task_id, read_json(self._files[task_id]), str(self._files[task_id]))
+        stamp, file = None, self._files[task_id]
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            stamp = (stat := file.stat()).st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        return _read_file(task_id, file, stamp)
+
+
+@lru_cache(maxsize=500)
+def _read_file(task_id: str, file: Path, stamp: object) -> ArcTask:
+    """A run needs each task for its plan and again to ask. `stamp` changes when the file does."""
+    return read_task(task_id, read_json(file), str(file))
 
 
 class TaskFile:

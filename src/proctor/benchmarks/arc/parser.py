@@ -67,7 +67,7 @@ def normalise(reply: str) -> str:
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     lowered = text.lower()
     for signs, pattern, replacement in _MARKUP + _COMMENTS + _LABELS + _LAYOUTS:
-        if any(sign in lowered for sign in signs.split()):  # Far quicker than a pattern that fails.
+        if any(map(lowered.__contains__, signs.split())):  # Far quicker than a pattern that fails.
             text, changes = re.subn(pattern, replacement, text, flags=re.IGNORECASE | re.MULTILINE)
             lowered = text.lower() if changes else lowered
     lines = (line if line == "```" else line.strip(" >*`${}&") for line in text.split("\n"))
@@ -193,7 +193,8 @@ _CANDIDATE = re.compile(
 )
 _ROW = re.compile(r"\[([^\[\]]*+)\]")
 _CELL = re.compile(r"[\"']?(-?\d{1,9})(?:\.0*+)?[\"']?")
-_PLAIN_ROW = re.compile(r"\d(?>(?:, ?\d)*)")
+_PLAIN_ROW = re.compile(r"\d(?>(?:, ?\d)*)", re.ASCII)
+_VALUES = bytes.maketrans(b"0123456789", bytes(range(10)))
 _WORD_AHEAD = re.compile(r"[^\w\n]{0,20}\w")
 _END = re.compile(r"\s*+\Z")
 _NO_MORE_WORDS = re.compile(r"\W{0,40}+\s*+\Z")
@@ -344,7 +345,7 @@ def _read_rows(rows: list[str]) -> Grid | None:
     grid = []
     for row in rows:
         if _PLAIN_ROW.fullmatch(row):  # Nearly all are, and this is far quicker.
-            grid.append([*map(int, row.split(","))])
+            grid.append([*row.encode().translate(_VALUES, b", ")])
             continue
         cells = [_CELL.fullmatch(cell) for cell in re.findall(r"[^\s,|&]+", row)]
         if not cells or not all(cells):

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
-from proctor.config.models import ModelConfig
+from proctor.config.models import ModelConfig, is_loopback
 from proctor.core.replies import Cost, Message, Usage
 from proctor.engine.estimate import ASSUMED_OUTPUT, output_bound, prompt_tokens
 from proctor.engine.limits.breaker import Breaker
@@ -50,6 +50,7 @@ class Gate:
         """Unset while tasks start as fast as the CPU allows. Written replies wait to be synced."""
         self.may_sync.set()
         self._spend = spend
+        self._needs_key = bool(config.api_key()) or not is_loopback(config.url or "")
         self._stop = stop
         self._breaker = Breaker(config.endpoint, stop)
         self._queue_lock = asyncio.Lock()
@@ -152,7 +153,7 @@ class Gate:
     async def _wait_for_first_request(self) -> None:
         if self._first_ended is None:
             self._first_ended = asyncio.Event()
-        elif not self._first_ended.is_set():
+        elif self._needs_key and not self._first_ended.is_set():
             await wait_at_most(FIRST_REQUEST_ALONE, self._first_ended)
             self._first_ended.set()
 
