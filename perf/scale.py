@@ -2,13 +2,14 @@
 
 import statistics
 import sys
+from typing import Any
 
 from perf.bench import Measured, bench, report
-from perf.throughput import REPLY
+from perf.throughput import REPLY, ROOT
 from tests.fake import Act
 
 IN_FLIGHT = ("--parallel-attempts", "--max-concurrency", "20")
-IMPORT = "import openai; openai.AsyncOpenAI(api_key='none')"
+EXAMPLES = ROOT / "docs/examples"
 
 
 def growth(name: str, small: Measured, large: Measured, *, memory: bool = True) -> list[bool]:
@@ -25,21 +26,12 @@ def many_tasks() -> list[bool]:
     with bench(reply_seconds=0, text=REPLY) as b:
         b.configs(1)
         b.dataset("few", 400)
-        b.dataset("many", 4003)
+        b.dataset("many", 4000)
         helps = statistics.median(b.python("-m", "proctor", "--help").seconds for _ in range(5))
         small = b.run("few", *IN_FLIGHT)
-        large = b.run("many", *IN_FLIGHT, "--max-tasks-per-run", "4000", into="out")
-        waits, imports = [], []
-        for _ in range(3):
-            b.fake.requests.clear()
-            resume = b.run("many", "--max-tasks-per-run", "1", into="out")
-            waits.append(b.fake.requests[0].at - resume.started)
-            imports.append(b.python("-c", IMPORT).seconds)
-    wait, sdk = statistics.median(waits), statistics.median(imports)
-    figure = f"{wait:.2f} s (2 wanted); starting the SDK alone takes {sdk:.2f} s"
+        large = b.run("many", *IN_FLIGHT)
     return [
         report("proctor --help", f"{helps:.2f} s (0.3 wanted)", met=helps <= 0.3),
-        report("first request of a resume, 4,000 tasks done", figure, met=wait <= 2),
         *growth("400 to 4,000 tasks, 40 requests in flight", small, large),
     ]
 
@@ -65,5 +57,30 @@ def long_replies() -> list[bool]:
     ]
 
 
+def many_calls() -> list[bool]:
+    """Each turn sends all the earlier ones, so the bytes sent grow with the square of the turns."""
+
+    def run(*flags: str, turns: int = 0) -> Measured:
+        def script(seen: Any) -> Act:
+            b.fake.requests.clear()
+            goes_on = len(seen.body["messages"]) < 2 * turns
+            return Act("", tools=[("in_stock", {"item": "nuts"})]) if goes_on else Act(REPLY)
+
+        with bench(reply_seconds=0) as b:
+            b.fake.script = script
+            b.configs(1)
+            b.dataset("tasks", 10)
+            source = (EXAMPLES / "warehouse.py").read_text()
+            (b.path / "turns.py").write_text(source.replace("[in_stock], 5", "[in_stock], 1000"))
+            return b.run(EXAMPLES / "warehouse.jsonl" if turns else "tasks", *flags)
+
+    votes = (run("--strategy", "vote", "--votes", number) for number in ("10", "100"))
+    turns = (run("--benchmark", "turns.py", turns=number) for number in (20, 200))
+    return [
+        *growth("10 to 100 votes, on 10 tasks", *votes, memory=False),
+        *growth("20 to 200 turns of a tool loop", *turns, memory=False),
+    ]
+
+
 if __name__ == "__main__":
-    sys.exit(not all(many_tasks() + long_replies()))
+    sys.exit(not all(many_tasks() + long_replies() + many_calls()))

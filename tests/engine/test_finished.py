@@ -3,6 +3,7 @@
 import pytest
 
 from proctor.store.folder import Folder
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -29,3 +30,21 @@ def test_other_settings_and_other_tasks_are_still_noticed(work, again):
     work.model()
     work.write("tasks/t000.json", (work.path / "tasks/t001.json").read_text())
     assert "another dataset" in again("--num_attempts", 3).err
+
+
+def test_a_plug_in_has_the_short_cut_until_a_task_from_elsewhere_changes(work, monkeypatch):
+    source = (ROOT / "docs/examples/arithmetic.py").read_text()
+    work.write(
+        "mine.py",
+        source.replace("read_json_lines(path)", "read_json_lines(Path('far'))")
+        + "from pathlib import Path",
+    )
+    row = {"id": "a", "question": "1 + 1", "answer": 2}
+    work.write("far", row)
+    flags = ("--benchmark", "mine.py", "--data_dir", work.write("near", "unused"))
+    assert work.run(*flags).code == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "read", lambda *_: pytest.fail("a finished submission was read"))
+        assert "1 done already" in work.run(*flags, "--dry-run").out
+    work.write("far", row | {"question": "2 + 0"})
+    assert "another dataset" in work.run(*flags).err

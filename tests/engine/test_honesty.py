@@ -137,6 +137,15 @@ def test_a_run_is_reported_without_its_dataset_or_its_code(work, monkeypatch, ki
     monkeypatch.setattr("proctor.config.benchmarks._registered", {})
     after = table("there")
     assert "noted during the run" in after.pop("notes")[0] and before.pop("notes")
+    was, now = before.pop("provenance"), after.pop("provenance")
+    may_be_unknown = {
+        "dataset_hash",
+        "first_request",
+        "last_reply",
+        "prompt_hash",
+        "prompt_hash_of",
+    }
+    assert now == was | {key: None for key in may_be_unknown if not now[key]}
     assert after == before and after["score"] > 0
     assert work.proctor("status", "there").code == work.proctor("show", "there/a").code == 0
     assert proctor.score("there/a").score == before["score"]

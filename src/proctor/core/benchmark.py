@@ -1,11 +1,12 @@
 """The contract between a benchmark and the engine. See docs/extending.md."""
 
+import contextlib
 import copy
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -79,6 +80,13 @@ class TaskList:
 
     def load(self, task_id: str) -> Task[Any, Any]:
         return self._tasks[task_id]
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """Of the problems and their answers. None if an answer cannot be hashed."""
+        with contextlib.suppress(RecursionError, OSError, TypeError, ValueError):
+            return fingerprint([(t.id, t.digest, t.answer) for t in self._tasks.values()])
+        return None
 
 
 class NoReply(Exception):

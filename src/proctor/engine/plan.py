@@ -17,7 +17,7 @@ from proctor.config.catalog import Catalog
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import own_code
 from proctor.config.settings import SUBMISSIONS, RunSettings, named_roles
-from proctor.core.benchmark import Dataset, Eval, Task
+from proctor.core.benchmark import Dataset, Eval, Task, TaskList
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import MB, Json, as_file_name, file_stem
 from proctor.core.record import Record
@@ -141,12 +141,7 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
     manifest.overrides, benchmark.repeat_number = settings.overrides, manifest.repeat or 1
     if settings.shard:
         manifest.shards = sorted({settings.shard, *(found.shards if found else ())})
-    # A user's benchmark may read its tasks from anywhere, so its submissions are always read.
-    files = [value for _, value in benchmark.options if isinstance(value, Path)]
-    facts = manifest.model_dump(
-        include={"proctor_version", "benchmark", "settings", "method", "roles"}
-    )
-    finished = Finished.of(folder, facts, [dataset.path, *files] if is_built_in(benchmark) else [])
+    finished = _finished(folder, manifest, benchmark, dataset)
     plan = Plan(settings, configs, benchmark, dataset, folder, manifest, found, selected, finished)
     _check_writable(folder.path)
     _check_writable(plan.logs)
@@ -162,6 +157,17 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
     elif found:
         manifest.stopped_early = found.stopped_early
     return plan
+
+
+def _finished(folder: Folder, manifest: Manifest, benchmark: Eval, dataset: Dataset) -> Finished:
+    """A user's benchmark may read its tasks from anywhere, so their content stands for them."""
+    made = {"proctor_version", "benchmark", "settings", "method", "roles"}
+    facts, files = manifest.model_dump(include=made), [v for _, v in benchmark.options]
+    if not is_built_in(benchmark):
+        if not (manifest.code and isinstance(dataset, TaskList) and dataset.fingerprint):
+            return Finished(folder, None)
+        facts |= {"code": manifest.code, "tasks": dataset.fingerprint}
+    return Finished.of(folder, facts, [dataset.path, *(f for f in files if isinstance(f, Path))])
 
 
 def _check_needs(plan: Plan) -> None:
