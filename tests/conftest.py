@@ -1,15 +1,34 @@
 import gc
 import os
 import socket
+import tempfile
 from unittest import mock
 
 import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.internal.conjecture import providers
 
 from proctor.config.models import is_loopback
 from tests.fake import Fake
 from tests.support import KEY, Workspace
 
 KEPT = ("PATH", "LANG", "TMPDIR", "PYTHONDONTWRITEBYTECODE", "PYTEST_CURRENT_TEST")
+
+# Properties try the same examples in every run, keep no files, and do not mind a busy machine.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+_hypothesis_home = tempfile.TemporaryDirectory()
+set_hypothesis_home_dir(_hypothesis_home.name)
+# Or it takes seconds to gather every imported module's literals, and the examples vary with those.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -1,8 +1,9 @@
 import json
-import random
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from proctor.apps import cleaners
 from proctor.benchmarks.code import blocks, last_program, python_program, without_thoughts
@@ -52,16 +53,16 @@ def test_a_draft_in_unfinished_reasoning_is_no_program():
     assert python_program(f"<think>```python\n{CODE}\n```\nBut", None, cut_off=True) is None
 
 
-def test_any_prose_around_any_blocks():
-    dice = random.Random(0)
-    for _ in range(500):
-        lines = ["x = 1", "    y = '`'", "# ~~~", "", "print('```', 1)"]
-        codes = [
-            "\n".join(["a = 0", *dice.choices(lines, k=4), "b"]) for _ in range(dice.randint(0, 3))
-        ]
-        prose = lambda: " ".join(dice.choices(["so", "`x`", "\n", "```y```", "é", ":"], k=6))  # noqa: E731
-        reply = "".join(f"{prose()}.\n```python\n{code}\n```\n" for code in codes) + prose() + "."
-        assert [block.code for block in blocks(reply)] == codes, reply
+LINES = st.sampled_from(["x = 1", "    y = '`'", "# ~~~", "", "print('```', 1)"])
+CODES = st.lists(LINES, max_size=4).map(lambda lines: "\n".join(["a = 0", *lines, "b"]))
+PROSE = st.lists(st.sampled_from(["so", "`x`", "\n", "```y```", "é", ":"])).map(" ".join)
+
+
+@given(st.lists(st.tuples(PROSE, CODES), max_size=3), PROSE, st.sampled_from(["\n", "\r\n"]))
+def test_any_prose_around_any_blocks(parts, last, newline):
+    reply = "".join(f"{prose}.\n```python\n{code}\n```\n" for prose, code in parts) + last + "."
+    found = blocks(reply.replace("\n", newline))
+    assert [block.code for block in found] == [code for _, code in parts]
 
 
 def fenced(*codes, tag="python"):
@@ -78,16 +79,16 @@ PROGRAMS = [
 ]
 
 
+DRAFT = fenced("print(input() * 2)")
+BEFORES = ["", "Code", "<solution>", "**", f"{DRAFT}</think>", f"<think>{DRAFT[:-3]}</think>"]
+BEFORES += [f"analysisTry {DRAFT}assistantfinal", f"{DRAFT}\nNo:\n", "<answer>"]
+AFTERS = ["", "</solution>", "**", "<|im_end|>", "</answer>", f"\n<think>{DRAFT}", "\nDone."]
+
+
 @pytest.mark.parametrize("code", PROGRAMS)
-def test_any_program_survives_any_markers(code):
-    rng = random.Random(code)
-    draft = fenced("print(input() * 2)")
-    befores = ["", "Code", "<solution>", "**", f"{draft}</think>", f"<think>{draft[:-3]}</think>"]
-    befores += [f"analysisTry {draft}assistantfinal", f"{draft}\nNo:\n", "<answer>"]
-    afters = ["", "</solution>", "**", "<|im_end|>", "</answer>", f"\n<think>{draft}", "\nDone."]
-    for _ in range(100):
-        reply = rng.choice(befores) + fenced(code) + rng.choice(afters)
-        assert python_program(reply, None).source == code, reply
+@given(before=st.sampled_from(BEFORES), after=st.sampled_from(AFTERS))
+def test_any_program_survives_any_markers(code, before, after):
+    assert python_program(before + fenced(code) + after, None).source == code
 
 
 @pytest.mark.parametrize("code", [code for code in PROGRAMS if "# Strip" not in code])

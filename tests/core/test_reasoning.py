@@ -1,6 +1,6 @@
-import random
-
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from proctor.core.reasoning import final_answer, with_plain_wrappers, without_reasoning
 
@@ -54,15 +54,18 @@ ANSWERS = [
 
 
 @pytest.mark.parametrize(("opener", "closer"), REASONING)
-def test_any_answer_comes_back_from_any_reasoning(opener, closer):
-    rng = random.Random(opener + closer)
-    for _ in range(150):
-        thought, answer = " ".join(rng.sample(THOUGHTS, rng.randrange(4))), rng.choice(ANSWERS)
-        written = rng.choice(WRAPPERS).format(answer)
-        reply = opener + thought + closer + written + rng.choice(ENDS)
-        assert without_reasoning(reply) == written, reply
-        assert final_answer(reply) == answer, reply
-        assert not opener or final_answer(opener + thought) == "", thought
+@settings(max_examples=25)
+@given(
+    thought=st.lists(st.sampled_from(THOUGHTS), max_size=3, unique=True).map(" ".join),
+    answer=st.sampled_from(ANSWERS),
+    wrapper=st.sampled_from(WRAPPERS),
+    end=st.sampled_from(ENDS),
+)
+def test_any_answer_comes_back_from_any_reasoning(opener, closer, thought, answer, wrapper, end):
+    reply = opener + thought + closer + wrapper.format(answer) + end
+    assert without_reasoning(reply) == wrapper.format(answer)
+    assert final_answer(reply) == answer
+    assert not opener or final_answer(opener + thought) == ""
 
 
 @pytest.mark.parametrize(
@@ -122,15 +125,19 @@ def test_the_answer_stays_as_it_was_written(text, kept):
     assert without_reasoning(text) == (kept or text)
 
 
-def test_removing_the_reasoning_first_or_twice_changes_nothing():
-    rng = random.Random(0)
-    parts = [*(tag for pair in REASONING for tag in pair), *ENDS, *THOUGHTS, *ANSWERS]
-    parts += ["<answer>", "</answer>", "final", "analysis", " ", "\n", '"', "`", "```\n"] * 3
-    for _ in range(5000):
-        reply = "".join(rng.choices(parts, k=rng.randrange(9)))
-        kept = without_reasoning(reply)
-        assert without_reasoning(kept) == kept, reply
-        assert final_answer(kept) == final_answer(reply), reply
+PARTS = (
+    st.sampled_from([*(tag for pair in REASONING for tag in pair), *ENDS, *THOUGHTS, *ANSWERS])
+    | st.sampled_from(["<answer>", "</answer>", "final", "analysis", " ", "\n", '"', "`", "```\n"])
+    | st.text(max_size=3)
+)
+
+
+@settings(max_examples=500)
+@given(st.lists(PARTS, max_size=9).map("".join))
+def test_removing_the_reasoning_first_or_twice_changes_nothing(reply):
+    kept = without_reasoning(reply)
+    assert without_reasoning(kept) == kept
+    assert final_answer(kept) == final_answer(reply)
 
 
 @pytest.mark.parametrize(

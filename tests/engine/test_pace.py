@@ -3,9 +3,11 @@
 import math
 import random
 from collections import Counter, deque
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from proctor.config.models import RateLimit
 from proctor.engine.limits.pace import Load, Pace
@@ -40,18 +42,53 @@ def speed(starts):
     return sum(accepted for _, _, accepted in starts[1:]) / (starts[-1][0] - starts[0][0])
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_no_window_is_over_the_limit_and_little_of_it_is_unused(seed):
-    dice = random.Random(seed)
-    rate, period = dice.choice([1, 2, 7, 20, 50]), dice.choice([0.5, 1, 60])
-    limit = RateLimit(rate=rate, period=period, capacity=dice.choice([1, 1, 3, 500]))
-    loads = dict.fromkeys(range(dice.randint(1, 6)), Load())
-    starts = simulate(limit, 10 * rate + 1, loads=loads, lateness=lambda: dice.random() / 500)
+LOADS = st.builds(Load, st.just(1), st.integers(0, 500), st.integers(0, 500))
+
+
+@settings(max_examples=30)
+@given(
+    rate=st.integers(1, 50),
+    period=st.sampled_from([0.5, 1, 60]),
+    capacity=st.sampled_from([1, 3, 500]),
+    processes=st.integers(1, 6),
+    delays=st.lists(st.floats(0, 0.002), min_size=1),
+)
+def test_no_window_is_over_the_limit_and_little_of_it_is_unused(
+    rate, period, capacity, processes, delays
+):
+    limit = RateLimit(rate=rate, period=period, capacity=capacity)
+    loads = dict.fromkeys(range(processes), Load())
+    starts = simulate(limit, 10 * rate + 1, loads=loads, lateness=cycle(delays).__next__)
     times = [at for at, _, _ in starts]
     assert all(late - early > period for early, late in zip(times, times[rate:], strict=False))
     assert speed(starts) >= 0.95 * rate / period
     if limit.capacity == 1:
         assert min(late - early for early, late in pairwise(times)) >= 0.65 * period / rate
+
+
+@settings(max_examples=50)
+@given(st.lists(LOADS, min_size=1, max_size=4), st.tuples(*[st.integers(1000, 4000)] * 3))
+def test_no_window_is_over_any_token_limit(loads, most):
+    limits = dict(zip(("tokens", "input_tokens", "output_tokens"), most, strict=True))
+    limit = RateLimit(rate=1000, period=1, **limits)
+    starts = simulate(limit, 30, loads=dict(enumerate(loads)))
+    for begin, _, _ in starts:
+        window = [loads[process] for at, process, _ in starts if begin <= at <= begin + 1]
+        _, read, written = map(sum, zip(*window, strict=True))
+        assert read + written <= most[0] and read <= most[1] and written <= most[2]
+
+
+@given(st.lists(st.tuples(st.floats(0, 2), LOADS, st.booleans()), max_size=20))
+def test_what_is_used_is_what_was_started_and_not_refunded(requests):
+    limit, pace, kept = RateLimit(period=60), Pace(), Load(0)
+    for seconds, load, is_refunded in requests:
+        pace.advance(pace.clock + seconds, limit)
+        slot = pace.move(pace.start("only", load, limit), load, limit)
+        if is_refunded:
+            pace.refund(slot, load)
+        else:
+            kept = kept.plus(load)
+        assert pace.used(limit) == kept
 
 
 def test_capacity_allows_a_burst_of_that_size():

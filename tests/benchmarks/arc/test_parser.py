@@ -1,9 +1,10 @@
 import json
-import random
 import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from proctor.benchmarks.arc import parser
 from proctor.benchmarks.arc.parser import parse_grid
@@ -87,31 +88,34 @@ PROSE = [
 ]
 
 
-def random_grid(rng):
-    height, width = (rng.choice([1, 1, 2, 3, 5, 12]) for _ in range(2))
-    return [[rng.randrange(10) for _ in range(width)] for _ in range(height)]
+@st.composite
+def grids(draw):
+    height, width = (draw(st.sampled_from([2, 1, 3, 5, 12])) for _ in range(2))
+    cells = draw(st.binary(min_size=height * width, max_size=height * width))
+    return [[cell % 10 for cell in cells[row * width :][:width]] for row in range(height)]
+
+
+ASIDES = st.lists(st.sampled_from(PROSE), max_size=3, unique=True)
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_any_grid_in_any_style_survives_prose(style):
-    rng = random.Random(style)
-    for _ in range(80):
-        grid = random_grid(rng)
-        before, after = (rng.sample(PROSE, rng.randrange(4)) for _ in range(2))
-        text = rng.choice(["\n", "\n\n"]).join([*before, STYLES[style](grid), *after])
-        text = text.replace("\n", rng.choice(["\n", "\r\n"]))
-        assert parse_grid(text) == grid, text
+@settings(max_examples=20)
+@given(grids(), ASIDES, ASIDES, st.sampled_from(["\n", "\n\n"]), st.sampled_from(["\n", "\r\n"]))
+def test_any_grid_in_any_style_survives_prose(style, grid, before, after, between, newline):
+    text = between.join([*before, STYLES[style](grid), *after])
+    assert parse_grid(text.replace("\n", newline)) == grid
 
 
-@pytest.mark.parametrize("style", STYLES)
-def test_an_announced_grid_beats_a_draft_and_later_asides(style):
-    rng = random.Random(style)
-    for _ in range(40):
-        grid, draft = random_grid(rng), rng.choice(list(STYLES.values()))(random_grid(rng))
-        label = rng.choice(["Final answer: ", "### Output\n\n", "So the **answer** is:\n"])
-        answer = STYLES[style](grid)
-        text = f"{draft}\nNo.\n{label}{answer}\n\nI changed [[0, 1], [2, 3]].\n\n2024"
-        assert parse_grid(text) == grid, text
+@settings(max_examples=300)
+@given(
+    grid=grids(),
+    style=st.sampled_from([*STYLES]),
+    draft=st.builds(lambda style, grid: STYLES[style](grid), st.sampled_from([*STYLES]), grids()),
+    label=st.sampled_from(["Final answer: ", "### Output\n\n", "So the **answer** is:\n"]),
+)
+def test_an_announced_grid_beats_a_draft_and_later_asides(grid, style, draft, label):
+    text = f"{draft}\nNo.\n{label}{STYLES[style](grid)}\n\nI changed [[0, 1], [2, 3]].\n\n2024"
+    assert parse_grid(text) == grid
 
 
 @pytest.mark.parametrize(
@@ -218,20 +222,24 @@ def test_an_announced_grid_outlasts_what_explains_it(text):
     assert parse_grid(text) == GRID
 
 
-@pytest.mark.parametrize("style", STYLES)
-def test_any_grid_in_any_style_survives_markers(style):
-    rng = random.Random(style)
-    draft = "Final answer: [[9, 9, 9], [9, 9, 9], [9, 9, 9]]"
-    befores = [
-        f"<|channel|>analysis<|message|>{draft}<|end|><|start|>assistant<|channel|>final<|message|>",
-        f"analysis{draft}assistantfinal",
-        f"<|channel>thought\n{draft}<channel|>",
-        f"{draft}</think>",
-    ]
-    for _ in range(20):
-        grid, end = random_grid(rng), rng.choice(["<|im_end|>", "<|return|>", "</s>", "<turn|>"])
-        text = rng.choice(befores) + STYLES[style](grid) + end
-        assert parse_grid(text) == grid, text
+REASONING = [
+    "<|channel|>analysis<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>",
+    "analysis{}assistantfinal",
+    "<|channel>thought\n{}<channel|>",
+    "{}</think>",
+]
+
+
+@settings(max_examples=200)
+@given(
+    grid=grids(),
+    style=st.sampled_from([*STYLES]),
+    reasoning=st.sampled_from(REASONING),
+    end=st.sampled_from(["<|im_end|>", "<|return|>", "</s>", "<turn|>"]),
+)
+def test_any_grid_in_any_style_survives_markers(grid, style, reasoning, end):
+    before = reasoning.format("Final answer: [[9, 9, 9], [9, 9, 9], [9, 9, 9]]")
+    assert parse_grid(before + STYLES[style](grid) + end) == grid
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""A run whose journal is cut at any byte resumes to the same result, and buys only what it lacks."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from proctor.store.folder import Folder
+from tests.engine.test_record import benchmark, result, run
+from tests.fake import Act
+from tests.support import PRICE
+
+PLANS = st.recursive(
+    st.sampled_from(["ask", "step", "random"]),
+    lambda plans: st.tuples(
+        st.sampled_from(["chain", "gather", "as_completed"]),
+        st.lists(plans, min_size=2, max_size=3),
+    ),
+    max_leaves=6,
+)
+"""A `solve`, as a tree. In a chain, each part is given the result of the one before."""
+
+
+async def carry_out(plan, ctx, name, so_far, ran):
+    match plan:
+        case "ask":
+            return (await ctx.ask(name, f"{name} {so_far}")).text
+        case "step":
+            return await ctx.step(name, lambda: ran.append(f"sample/1/{name}") or [so_far])
+        case "random":
+            return ctx.random(name).random()
+        case "chain", parts:
+            for n, part in enumerate(parts):
+                so_far = await carry_out(part, ctx, f"{name}.{n}", so_far, ran)
+            return so_far
+    work = [carry_out(part, ctx, f"{name}.{n}", so_far, ran) for n, part in enumerate(plan[1])]
+    if plan[0] == "gather":
+        return await ctx.gather(*work)
+    return sorted([str(one) async for one in ctx.as_completed(*work)])
+
+
+def entries(text):
+    """The lines that are whole, with or without their line break."""
+    for line in text.splitlines():
+        try:
+            yield json.loads(line)
+        except ValueError:
+            return
+
+
+@settings(max_examples=8)
+@given(PLANS, st.lists(st.integers(0, 100), min_size=2, max_size=2, unique=True))
+@example(("as_completed", [("chain", ["ask", "step", "ask"]), "ask", "random"]), [30, 60, 90])
+def test_a_journal_cut_anywhere(work, monkeypatch, plan, percentages):
+    async def solve(self, problem, ctx):
+        return await carry_out(("chain", ["ask", plan, "ask"]), ctx, "root", problem, ran)
+
+    ran, kind, folder = [], benchmark(solve), Folder(Path("out"))
+    monkeypatch.setattr(Folder, "drop_journal", lambda *_: None)
+    work.fake.script = lambda seen: Act(f"Heard {seen.prompt}")
+    shutil.rmtree("out", ignore_errors=True)
+    run(kind)
+    undisturbed, whole = result(), folder.journal_file("t").read_text()
+    calls, steps = {entry["name"] for entry in entries(whole) if entry["kind"] == "reply"}, {*ran}
+
+    for percentage in percentages:
+        folder.file("t").unlink()
+        folder.journal_file("t").write_text(cut := whole[: len(whole) * percentage // 100])
+        kept = {kind: {} for kind in ("sent", "reply", "step")}
+        for entry in entries(cut):
+            kept[entry["kind"]][entry["name"]] = entry.get("value")
+        work.fake.requests.clear()
+        ran.clear()
+        scores = run(kind).score()
+        assert result() == undisturbed
+        bought = Counter(f"sample/1/{seen.prompt.split()[0]}" for seen in work.fake.requests)
+        assert bought == Counter(calls - kept["reply"].keys())
+        assert Counter(ran) == Counter(steps - kept["step"].keys())
+        assert folder.read("t")["steps"].items() >= kept["step"].items()
+        assert scores.cost == pytest.approx(len(calls) * PRICE)
+        assert scores.figures["lost_calls"] == len(kept["sent"].keys() - kept["reply"].keys())
