@@ -128,7 +128,7 @@ def test_the_answer_stays_as_it_was_written(text, kept):
 PARTS = (
     st.sampled_from([*(tag for pair in REASONING for tag in pair), *ENDS, *THOUGHTS, *ANSWERS])
     | st.sampled_from(["<answer>", "</answer>", "final", "analysis", " ", "\n", '"', "`", "```\n"])
-    | st.text(max_size=3)
+    | st.text("aA1<>[]'#\\\r", max_size=3)
 )
 
 

@@ -1,4 +1,4 @@
-"""A run whose journal is cut at any byte resumes to the same result, and buys only what it lacks."""
+"""A run whose journal is cut at any byte resumes to the same result, and buys only the rest."""
 
 import json
 import shutil
