@@ -57,6 +57,13 @@ def test_a_grader_has_its_own_provider_and_price_and_scoring_is_free(graded, mon
     assert graded.score(*FLAGS)["score"] == 2
 
 
+def test_a_graders_lost_call_is_in_the_results_as_it_is_in_the_summary(graded):
+    graded.fake.plays(Act("An essay."), Act(fault="drop"), marks(2))
+    assert graded.run(*FLAGS, "--role", "grader=marker", "--task_id", "ice").code == 0
+    figures = graded.score()
+    assert figures["lost_calls"] == 1 and "1 call cut off in flight" in figures["printed"].out
+
+
 def test_another_grader_or_prompt_regrades_and_buys_no_answer_again(graded):
     copy = graded.write("essays.py", ESSAYS.read_text())
     flags = ("--benchmark", copy, *FLAGS[2:], "--role")

@@ -129,6 +129,11 @@ class RunScore(Run):
     def grading(self) -> Spend:
         return Spend.total([task.grading for task in self.tasks])
 
+    @property
+    def lost_calls(self) -> int:
+        """The calls that were cut off and may have been billed, in solving or in grading."""
+        return self.spend.lost_calls + self.grading.lost_calls
+
     @cached_property
     def sampling(self) -> dict[str, float]:
         """With several samples a task: their mean, pass@k, and the score of a majority vote."""

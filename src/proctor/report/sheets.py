@@ -80,7 +80,7 @@ def _run(board: Board, entry: LeaderboardRow) -> Json:
         "total_cost": spend.whole_cost,
         "known_cost": spend.known_cost,
         "replies_with_unknown_cost": spend.unpriced,
-        "lost_calls": spend.lost_calls,
+        "lost_calls": run.lost_calls,
         "tokens_per_task": entry.per_task(spend.total_tokens) or None,
         "seconds_per_task": entry.per_task(spend.duration) or None,
         "on_frontier": entry in board.frontier,

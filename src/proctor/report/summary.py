@@ -98,7 +98,6 @@ def notes(run: RunScore) -> Iterator[str]:
         yield f"{count(times, 'attempt')} {words(outcome)}: {cause}"
     uncounted = sum(a.spend.replies > 0 for task in run.tasks for a in task.uncounted)
     unsaved = sum(task.unsaved.replies for task in run.tasks) - spend.duplicates
-    lost = spend.lost_calls + run.grading.lost_calls
     for number, noun, plural, remark in (
         (uncounted, "attempt", None, "charged but not counted: past --num_attempts, or a repeat"),
         (unsaved, "reply", "replies", "charged, but so far only in a journal"),
@@ -110,7 +109,7 @@ def notes(run: RunScore) -> Iterator[str]:
         ),
         (spend.discarded, "reply", "replies", "discarded and resampled, which flatters the score"),
         (spend.unpriced, "reply", "replies", "of unknown cost: no usage or no price was recorded"),
-        (lost, "call", None, "cut off in flight, which the provider may have billed"),
+        (run.lost_calls, "call", None, "cut off in flight, which the provider may have billed"),
     ):
         if number:
             yield f"{count(number, noun, plural)} {remark}."
@@ -154,7 +153,7 @@ def results(run: RunScore) -> Json:
         "replies_with_unknown_cost": spend.unpriced,
         "discarded_replies": spend.discarded,
         "duplicate_replies": spend.duplicates,
-        "lost_calls": spend.lost_calls,
+        "lost_calls": run.lost_calls,
         "problems": run.problems,
         "mixed": run.manifest.mixed if run.manifest else [],
         "amendments": run.amendments,
