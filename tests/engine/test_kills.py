@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import pytest
+from pydantic_core import SchemaValidator, core_schema
 
 from proctor.store.folder import Folder
 from tests.fake import Act, oracle
@@ -147,3 +148,32 @@ def test_each_direct_transport_resumes_after_a_kill(work, wire, stream):
     kill_after_first_attempts(work, tasks)
     assert work.run("--data_dir", tasks).code == 0
     assert (len(work.fake.answered), work.score()["total_cost"]) == (4, pytest.approx(4 * PRICE))
+
+
+def in_a_finaliser():
+    class Interrupted:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    Interrupted()
+    for _ in range(500):
+        time.sleep(0.01)
+
+
+def in_pydantic():
+    class Interrupted:
+        def __repr__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    SchemaValidator(core_schema.literal_schema([Interrupted()]))
+
+
+@pytest.mark.parametrize("ctrl_c", [in_a_finaliser, in_pydantic])
+def test_ctrl_c_stops_a_starting_run_wherever_it_lands(work, monkeypatch, ctrl_c):
+    def conduct(*arguments, **options):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        ctrl_c()
+
+    monkeypatch.setattr("proctor.commands.run.conduct", conduct)
+    ended = finish(work.fork("run", "--config", "fake"))
+    assert (ended.code, ended.out) == (130, "")

@@ -63,7 +63,7 @@ RUNS = [
 ]
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 TOKENS, DOLLARS = st.integers(1, 10**6), st.integers(0, 640).map(lambda n: n / 64)
-WORDS = st.text("a1 \"\\\n\r\0é\u2028😀", min_size=1, max_size=8)
+WORDS = st.text('a1 "\\\n\r\0é\u2028😀', min_size=1, max_size=8)
 REPLIES = st.builds(
     Reply,
     text=WORDS.map("I think {}.".format),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proctor import __version__
+from proctor.commands.ctrl_c import never_lost
 from proctor.config import registry
 from proctor.core.errors import ProctorError, UsageError, suggest
 from proctor.report.console import complain
@@ -80,17 +81,8 @@ def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> 
     gc.set_threshold(1_000_000 if command is COMMANDS["report"] else 500_000)
     atexit.register(gc.freeze)
     try:
-        from proctor.commands.arguments import parse  # `proctor --help` need not wait for these.
-        from proctor.report.output import writing
-        from proctor.store.manifest import command_line
-
-        chosen = parse(pkgutil.resolve_name(command.options), arguments, prog, command.summary)
-        outer = command_line.set([*prog.split(), *arguments])
-        try:
-            with writing(chosen):
-                return int(pkgutil.resolve_name(command.function)(chosen))
-        finally:
-            command_line.reset(outer)
+        with never_lost():
+            return _parse_and_run(command, arguments, prog)
     except ProctorError as error:
         complain(str(error))
         return 2 if isinstance(error, UsageError) else 1
@@ -99,3 +91,17 @@ def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> 
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _parse_and_run(command: registry.Command, arguments: Sequence[str], prog: str) -> int:
+    from proctor.commands.arguments import parse  # `proctor --help` need not wait for these.
+    from proctor.report.output import writing
+    from proctor.store.manifest import command_line
+
+    chosen = parse(pkgutil.resolve_name(command.options), arguments, prog, command.summary)
+    outer = command_line.set([*prog.split(), *arguments])
+    try:
+        with writing(chosen):
+            return int(pkgutil.resolve_name(command.function)(chosen))
+    finally:
+        command_line.reset(outer)
