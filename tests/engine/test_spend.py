@@ -78,7 +78,7 @@ def test_a_server_that_ignores_the_output_cap_raises_the_reserve(work):
         (ANY_TIER | {"n": 60}, "$120.0000. That allows for the priority tier"),
         ({"service_tier": "ultrafast"}, "multipliers: {ultrafast: 3}"),
         ({"provider": "xai"}, "max_tokens does not limit reasoning. Set context_window"),
-        ({"provider": "dashscope"}, "does not limit reasoning. Call it max_completion_tokens"),
+        ({"provider": "dashscope"}, "does not limit reasoning. Rename it max_completion_tokens"),
     ],
 )
 def test_a_request_that_cannot_fit_is_never_sent(work, entry, cure):

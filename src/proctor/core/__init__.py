@@ -1,1 +1,1 @@
-"""The shared types, the configuration and the files that every other layer uses."""
+"""The types that every other layer shares, and the readers of users' files."""

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from proctor.config.models import ModelConfig
 
 AnyOptions = Options
-"""Inside a benchmark, `Options` means its own."""
+"""The base class of all options. Inside `Eval`, the name `Options` means the benchmark's own."""
 
 P = TypeVar("P")
 A = TypeVar("A")
@@ -47,10 +47,10 @@ class Task(Generic[P, A]):
     answer: A
     """What only grading may see."""
     digest: str
-    """A hash of the problem: replies to one version of a task are not replies to another."""
+    """A hash of the problem, so that replies to an older version of the task are not reused."""
 
     def matches(self, recorded: str | None) -> bool:
-        """Compare with a recorded digest. Format 1 lacks the part after `+`, which is images."""
+        """Compare with a recorded digest. Format 1 lacks the images' hash, which follows a `+`."""
         return recorded in (None, self.digest, self.digest.partition("+")[0])
 
 
@@ -62,7 +62,7 @@ class Dataset(Protocol):
     def ids(self) -> Sequence[str]: ...
 
     def load(self, task_id: str) -> Task[Any, Any]:
-        """Raises ProctorError if the task is damaged."""
+        """Return a task. Raise ProctorError if it is damaged."""
 
 
 class TaskList:
@@ -75,7 +75,7 @@ class TaskList:
             if self._tasks.setdefault(task.id, task) is not task:
                 raise ProctorError(f"{path}: two tasks have the id {task.id}. Change one.")
         if not self._tasks:
-            raise ProctorError(f"{path} holds no task.")
+            raise ProctorError(f"{path} holds no task. Check the path.")
         self.ids = list(self._tasks)
 
     def load(self, task_id: str) -> Task[Any, Any]:
@@ -83,14 +83,14 @@ class TaskList:
 
     @cached_property
     def fingerprint(self) -> str | None:
-        """Of the problems and their answers. None if an answer cannot be hashed."""
+        """A hash of the problems and their answers, or None if an answer cannot be hashed."""
         with contextlib.suppress(RecursionError, OSError, TypeError, ValueError):
             return fingerprint([(t.id, t.digest, t.answer) for t in self._tasks.values()])
         return None
 
 
 class NoReply(Exception):
-    """`ask` has no reply to give. Let it rise: a later run asks again."""
+    """`ask` could not get a reply. Do not catch this: a later run asks again."""
 
 
 class TooLong(NoReply):
@@ -102,7 +102,7 @@ class NoAnswers(ProctorError):
 
 
 class Context(Referee, Protocol):
-    """What `solve` and `grade` act through. Whatever is in the record comes back for free."""
+    """The `ctx` that `solve` and `grade` are given. Whatever is recorded is replayed for free."""
 
     @property
     def config(self) -> "ModelConfig": ...
@@ -118,9 +118,10 @@ class Context(Referee, Protocol):
         output: type[BaseModel] | None = None,
         labels: Mapping[str, int] | None = None,
     ) -> Reply:
-        """Return the reply of the model in a role. Its `text` has no reasoning in it.
+        """Ask the model that has the role `model`. The reply's `text` has no reasoning in it.
 
-        `tools` are offered and not run. `output` fills in `reply.parsed`. Labels go to the log.
+        `tools` are offered to the model but not run. `output` is the class to parse the reply into,
+        as `reply.parsed`. `labels` go to the log.
         """
 
     async def run_tools(
@@ -131,7 +132,7 @@ class Context(Referee, Protocol):
         max_turns: int = 20,
         **asking: Any,
     ) -> Reply:
-        """Ask, and run the model's tool calls, until it answers. It takes the keywords of `ask`."""
+        """Ask, and run the model's tool calls, until it answers. Other keywords go to `ask`."""
 
     def workspace(
         self,
@@ -144,14 +145,15 @@ class Context(Referee, Protocol):
     ) -> Workspace:
         """Return a Python process in the sandbox. The same name gives the same process.
 
-        It can import `packages`, and first runs `setup`, which is not recorded. If it is `strict`,
-        code that fails is not recorded either, and leaves the attempt unfinished.
+        The process can import `packages`, and first runs `setup`, which is not recorded. With
+        `strict`, code that fails is not recorded either, and leaves the attempt unfinished.
         """
 
     def asking_with(self, asker: Asker) -> Self:
-        """Return a context whose questions to the main model go to `asker`. It is for strategies.
+        """Return a context that sends the main model's questions to `asker`, for strategies.
 
-        `asker` gets a context under the call's name, the messages, the tools and other keywords.
+        `asker` is given a context scoped to the call's name, the messages, the tools and any other
+        keywords.
         """
 
     @property
@@ -159,16 +161,19 @@ class Context(Referee, Protocol):
         """How many attempts at the same part of the task come before this one."""
 
     def shared(self) -> Self:
-        """Return the first such attempt's context, in which they all may share calls."""
+        """Return the context of this part's first attempt, where its attempts can share calls."""
 
     def answer_key(self, result: Any) -> str | None:
         """Return text that is equal for results with the same answer, or None for no answer."""
 
     async def step(self, name: str, work: Callable[[], Any], *, pure: bool = False) -> Any:
-        """Run `work` once, and return its result as JSON. Pure work may also run offline."""
+        """Run `work` once, record its result as JSON, and return that.
+
+        Work that is `pure` has no side effects, so an offline replay may run it too.
+        """
 
     def parse(self, name: str, work: Callable[[], Any]) -> Any:
-        """Like a pure step, for reading a reply. `--reparse` does it again."""
+        """Record the parsing of a reply as a pure step. `--reparse` runs it again."""
 
     def random(self, name: str) -> Random:
         """Return a generator that gives the same numbers on every replay."""
@@ -177,7 +182,7 @@ class Context(Referee, Protocol):
         """Return this context under a name prefix, so that functions compose."""
 
     async def gather(self, *work: Awaitable[T]) -> list[T]:
-        """Run all at once. An error rises only after every one has ended."""
+        """Run all the work at once. An error is raised only after all of it has ended."""
 
     def as_completed(self, *work: Awaitable[T]) -> AsyncIterator[T]:
         """Yield each result as it arrives. A replay yields them in the same order."""
@@ -186,7 +191,10 @@ class Context(Referee, Protocol):
         """Return whether the call is in the record, or in a job that is paid for."""
 
     def asked(self, name: str) -> Sequence[Message]:
-        """Return a recorded call's own messages, to go on from in place of today's wording."""
+        """Return the messages that a recorded call added to its conversation.
+
+        Continue from these, so that a resume is not affected by a prompt that was reworded since.
+        """
 
 
 @dataclass(frozen=True)
@@ -199,9 +207,9 @@ class Attempt:
     part: int = 0
     """A task's score is the mean over its parts. A part scores as its best attempt does."""
     counted: bool = True
-    """False for one that was bought earlier and is not wanted now. It is only charged."""
+    """False for an attempt that was bought earlier and is not wanted now. Only its cost counts."""
     shares: str | None = None
-    """A scope that it shares with other attempts, so that their calls are bought once."""
+    """A scope that this attempt shares with others, so that their common calls are bought once."""
     labels: Mapping[str, int] = field(default_factory=dict)
 
     @property
@@ -219,11 +227,11 @@ class Bound:
     exact: bool = True
     """False if the attempt may end with fewer calls."""
     shortest_answer: int = 4
-    """In characters."""
+    """The length of the shortest possible answer, in characters."""
     roles: Mapping[str, int] = field(default_factory=dict)
     """Further calls to other models, by role, those of `grade` included."""
     longest_prompt: int | None = None
-    """In tokens, for a conversation that drops old turns. It then stands in place of `turns`."""
+    """The most tokens in a prompt, for a conversation that drops old turns. It replaces `turns`."""
     usual_calls: int = 0
     """With `longest_prompt`, how many calls to expect, where `calls` is far more than that."""
 
@@ -235,9 +243,9 @@ class Question:
     name: str
     messages: Sequence[Message]
     shortest_answer: int
-    """In characters, for the low end of the estimate."""
+    """The length of the shortest possible answer in characters, for the low end of the estimate."""
     history: int = 0
-    """Replies, each with its feedback, that will follow `messages` by the time it is asked."""
+    """How many replies, each with its feedback, will follow `messages` when this is asked."""
     certain: bool = True
     """False if an earlier reply may make it needless."""
     params: Json | None = None
@@ -289,26 +297,27 @@ class Eval(ABC):
     hints: ClassVar[Mapping[str, str]] = {}
     """What to tell a user who gives an option that this benchmark does not have."""
     layout = Layout()
+    """Turns a task's record into its submission file and back."""
     source: str | None = None
-    """The name or file that the user gave, if the benchmark was not told from the data."""
+    """The name or file that the user gave, or None if the benchmark was detected from the data."""
     tasks_at_once: int | None = None
     calls_at_once: int | None = None
     roles: Sequence[str] = ()
-    """Roles that a run must bind. Those written out in `solve` and `grade` are found anyway."""
+    """Roles that need a model. Those named literally in `solve` or `grade` need not be listed."""
     comparable = True
     """False if two right answers seldom look alike, so that there can be no vote."""
     chosen_strategy: Strategy | None = None
     bound_roles: Mapping[str, Json] = {}
     """The config and settings of each role, as the run recorded them."""
     repeat_number = 1
-    """Which of several independent runs this is. Each draws other random numbers."""
+    """This run's number among several independent repeats. Each gets different random numbers."""
 
     def __init__(self, options: Any) -> None:
         self.options = options
 
     def tasks(self, path: Path) -> Iterable[tuple[Any, Any, Any]]:
         """Yield each task's id, what the model may see, and what only grading may see."""
-        raise ProctorError(f"{type(self).__name__} lacks tasks. Add it.")
+        raise ProctorError(f"{type(self).__name__} lacks tasks. Add a `tasks` method.")
 
     @abstractmethod
     async def solve(self, problem: Any, ctx: Context) -> Any:
@@ -327,9 +336,10 @@ class Eval(ABC):
         return (result.strip() or None) if isinstance(result, str) else result
 
     def use(self, strategy: Strategy) -> None:
-        """Solve through a strategy. A layout that knows only its own calls cannot keep those."""
+        """Solve with a strategy, and switch to the default layout, which can store any call."""
         self.chosen_strategy = strategy
-        if type(self.layout) is not Layout:  # Its `describe` reads that layout too.
+        # A custom `describe` expects the custom layout, so it is replaced too.
+        if type(self.layout) is not Layout:
             vars(self).update(layout=Layout(), describe=partial(Eval.describe, self))
 
     @property
@@ -354,12 +364,13 @@ class Eval(ABC):
         return result
 
     def sum_up(self, tasks: Sequence[TaskResult]) -> Totals:
+        """Return the benchmark's own figures for a whole run."""
         return Totals()
 
     def describe(
         self, task: Task[Any, Any], saved: Submission, result: TaskResult
     ) -> list[Section]:
-        """Say what the page and `proctor show` draw."""
+        """Return the sections that the report page and `proctor show` draw for a task."""
         texts = {"Problem": task.problem, "Answer": task.answer}
         about = [value_passage(label, text) for label, text in texts.items() if text is not None]
         record = Record() if saved is None else self.layout.read(saved, task)
@@ -402,12 +413,12 @@ class Eval(ABC):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        """Tell by a quick look whether the dataset is this benchmark's."""
+        """Return whether a quick look shows the dataset to be this benchmark's."""
         return False
 
     @classmethod
     def create(cls, values: Mapping[str, Any]) -> "Eval":
-        """Make the benchmark from those of the values that are its options."""
+        """Make the benchmark, taking its options from `values` and ignoring the other keys."""
         fields = cls.Options.model_fields
         return cls(cls.Options.read({name: values[name] for name in fields if name in values}))
 
@@ -421,7 +432,7 @@ def _copied(task: Task[Any, Any]) -> tuple[Any, Any]:
 
 
 def __getattr__(name: str) -> Any:
-    """Release 1's base class is still imported from here."""
+    """Keep release 1's `Benchmark` and `Method` importable from this module."""
     if name not in ("Benchmark", "Method"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return pkgutil.resolve_name(f"proctor.compat.benchmark:{name}")

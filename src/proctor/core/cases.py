@@ -11,7 +11,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import MB, Json, digest
 
 SCRIPT = "script"
-"""The language of APPS and ARC programs: Proctor's own Python, with the names that APPS implies."""
+"""The language of APPS and ARC programs: Proctor's own Python, with APPS's implicit imports."""
 
 
 class JudgeFault(ProctorError):
@@ -40,13 +40,13 @@ class Allowance:
 
     cpu: float = 4.0
     wall: float = 10.0
-    """Time spent waiting for a core does not count."""
+    """Seconds of real time, not counting time spent waiting for a core."""
     memory: int = 2048 * MB
     output: int = 64 * MB
-    """For each stream or file."""
+    """The most bytes in any one stream or file."""
     disk: int = 64 * MB
     processes: int = 64
-    """Threads count too."""
+    """The most processes and threads together."""
 
 
 class CaseResult(BaseModel, frozen=True, defer_build=True):
@@ -65,13 +65,13 @@ class CaseResult(BaseModel, frozen=True, defer_build=True):
     error: str = ""
     """Standard error, or the compiler's messages."""
     message: str = ""
-    """The judge's own words on a failure."""
+    """The judge's explanation of a failure."""
     facts: Json = {}
     """Whatever else the suite found, such as a score."""
 
 
 class Station(BaseModel, frozen=True, defer_build=True):
-    """Where cases ran."""
+    """The machine, sandbox and toolchain that some cases ran on."""
 
     host: str
     sandbox: str
@@ -96,13 +96,15 @@ class Judgement(BaseModel, frozen=True, defer_build=True):
 
 
 class Streams(NamedTuple):
-    """Descriptors for a program that talks to something. The stage closes them."""
+    """The file descriptors of an interactive program. The stage closes them."""
 
     stdin: int
     stdout: int
 
 
 class Stage(Protocol):
+    """What a suite uses to run programs in the sandbox."""
+
     def run(
         self,
         program: Program,
@@ -110,9 +112,10 @@ class Stage(Protocol):
         allowance: Allowance,
         arguments: Sequence[str] = (),
     ) -> CaseResult:
-        """Run once in the sandbox, after building if need be.
+        """Run a program once, compiling it first if need be.
 
-        The verdict is ACCEPTED if it ended well within its allowance, and `output` is whole.
+        ACCEPTED here means only that the program exited cleanly within its allowance. The result's
+        `output` is not shortened.
         """
 
 
@@ -121,21 +124,23 @@ class Suite(Protocol):
 
     @property
     def key(self) -> str:
-        """A hash of all that decides a verdict, the program aside."""
+        """A hash of everything but the program that decides a verdict."""
 
     def __len__(self) -> int: ...
 
     def judge(self, index: int, program: Program, stage: Stage) -> CaseResult:
-        """Runs in a thread outside the sandbox, so that no program sees an expected answer."""
+        """Judge one case. This runs in a thread outside the sandbox, which hides the answers."""
 
 
 class Referee(Protocol):
+    """Anything that can judge a program: the judge itself, or a context that records verdicts."""
+
     async def judge(self, program: Program, suite: Suite, width: int = 1) -> Judgement:
         """Judge every case, up to `width` at once. Raises JudgeFault."""
 
 
 class Toolchain(BaseModel, frozen=True, defer_build=True):
-    """What a language really is where programs will run, as found by running it."""
+    """A language's version and libraries, found by running it where the programs will run."""
 
     language: str
     version: str
@@ -143,5 +148,5 @@ class Toolchain(BaseModel, frozen=True, defer_build=True):
 
 
 def judgement_key(program: Program, suite: Suite) -> str:
-    """Equal keys mean the same program on the same cases, so the verdicts may be reused."""
+    """Hash a program and its suite. Judgements with equal keys can be reused for each other."""
     return digest([program.language, program.source, suite.key])

@@ -1,4 +1,4 @@
-"""Async work for callers that are not async, and a loop with a bounded number in flight."""
+"""Run async work from code that is not async, and run a bounded number of items at once."""
 
 import asyncio
 import contextlib
@@ -10,9 +10,9 @@ T = TypeVar("T")
 
 
 def run_blocking(work: Coroutine[Any, Any, T], interrupt: Callable[[], None] | None = None) -> T:
-    """Runs in a thread of its own, since a notebook's thread has a running loop already.
+    """Run a coroutine to its end in a new thread, since a notebook's thread already has a loop.
 
-    On Ctrl-C, `interrupt` is called in the loop, or else the work is cancelled.
+    Ctrl-C calls `interrupt` in the new loop. Without `interrupt`, it cancels the work.
     """
     started: Future[asyncio.Task[Any]] = Future()
 
@@ -38,7 +38,7 @@ def run_blocking(work: Coroutine[Any, Any, T], interrupt: Callable[[], None] | N
 
 @contextlib.contextmanager
 def blocking() -> Generator[Callable[[Coroutine[Any, Any, Any]], Any]]:
-    """Give a function that runs short coroutines to their end, on this thread where it can."""
+    """Yield a function that runs a coroutine to its end, on this thread unless a loop runs here."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -53,9 +53,9 @@ def blocking() -> Generator[Callable[[Coroutine[Any, Any, Any]], Any]]:
 async def for_each(
     items: Iterable[T], work: Callable[[T], Awaitable[None]], width: int | Callable[[], int]
 ) -> None:
-    """Work on `width` items at once, drawing each as it is needed. The first failure ends the rest.
+    """Run `work` on `width` items at once, taking items lazily. The first failure ends the rest.
 
-    A `width` that is a function is asked again after each item, and may grow.
+    If `width` is a function, it is called again after each item, so the width can grow.
     """
     queue, started = iter(items), 0
 

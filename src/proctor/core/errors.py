@@ -27,17 +27,18 @@ def missing_extra(feature: str, extra: str) -> ProctorError:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that foreign text cannot drive a terminal."""
+    """Escape control characters, so that untrusted text cannot send commands to a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def clip(text: str, length: int = 300) -> str:
-    """`text` on one line of at most `length` characters."""
+    """Shorten `text` to one line of at most `length` characters."""
     line = " ".join(text[: length * 4].split())
     return line if len(line) <= length else line[: length - 3] + "..."
 
 
 def some(names: Sequence[str], shown: int = 3) -> str:
+    """List the first few names, and say how many more there are."""
     rest = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + rest
 
@@ -47,7 +48,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known names, or failing that the first few."""
+    """Return a sentence that offers the nearest known names or, if none is near, the first few."""
     by_lower = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.lower(), by_lower) or [
         candidate for candidate in by_lower if name.lower() in candidate

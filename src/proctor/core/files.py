@@ -1,4 +1,4 @@
-"""Reads files as people really save them."""
+"""Read text and JSON files however they were saved, name files safely, and hash values."""
 
 import codecs
 import contextlib
@@ -56,7 +56,7 @@ def read_text(path: Path, limit: float = MAX_TEXT_BYTES) -> str:
 
 
 def read_submission(path: Path, text: str | None = None) -> Any:
-    """Parse a file of any size, or the text that it is about to get."""
+    """Parse a submission file of any size. If `text` is given, parse that as the file's content."""
     try:
         if text:
             return from_json(text)  # It takes half the standard library's time.
@@ -72,7 +72,7 @@ def read_json(path: Path, limit: float = MAX_JSON_BYTES) -> Any:
 
 
 def read_json_lines(path: Path) -> Iterator[Any]:
-    """Yield the value on each line of a JSONL file, which may be gzipped. Skips blank lines."""
+    """Yield the value on each line of a JSONL file, which may be gzipped. Skip blank lines."""
     for number, _, line in numbered_lines(path, MAX_JSON_BYTES):
         yield parse_json(line, f"{path}, line {number}")
 
@@ -203,7 +203,7 @@ def _open(path: Path) -> Generator[io.BufferedReader | gzip.GzipFile]:
 
 
 def _read_all(file: io.BufferedReader | gzip.GzipFile, path: Path, limit: float) -> str:
-    # One read takes a plain file whole. What a gzip file or a pipe holds is known only by reading.
+    # A plain file is read in one call. A gzip file or a pipe shows its size only as it is read.
     size = path.stat().st_size
     if size > limit:
         raise _too_large(path, limit)
@@ -233,7 +233,7 @@ def table_suffix(path: Path) -> str:
 
 
 def json_files(folder: Path) -> dict[str, Path]:
-    """The folder's JSON files by stem, sorted. `.DS_Store` and `._*` litter is passed over."""
+    """Return the folder's JSON files by stem, sorted. Hidden files such as `._*` are skipped."""
     names = sorted(os.listdir(folder)) if folder.is_dir() else []  # noqa: PTH208
     return {n[:-5]: folder / n for n in names if n.lower().endswith(".json") and n[0] != "."}
 
@@ -248,14 +248,14 @@ def as_file_name(name: str) -> str:
 
 
 def file_stem(task_id: str) -> str:
-    """Return the name of a task's files. An id that can name a file stands for itself."""
+    """Return the stem of a task's files: its id, or a safe form of the id with a hash added."""
     if is_safe_name(task_id) and task_id != RESULTS:
         return task_id
     return f"{as_file_name(task_id[:40])}~{digest(task_id)}"
 
 
 def fingerprint(value: object) -> str:
-    """Hash any value alike in every process. A path to a file stands for the file's content."""
+    """Hash any value, with the same result in every process. A file is hashed by its content."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, Path):
@@ -290,7 +290,7 @@ def digest_text(text: str) -> str:
 
 @contextlib.contextmanager
 def long_integers() -> Generator[None]:
-    """Lift the process's limit on an integer's digits for a while, to write tests as JSON."""
+    """Lift Python's limit on the digits of an integer for a while, to write test cases as JSON."""
     limit = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
     try:

@@ -28,7 +28,7 @@ class Flag:
     """What Proctor knows of an option besides its type, default and description."""
 
     spellings: str = ""
-    """Separated by spaces, such as `--output -o`. One without dashes is a positional argument."""
+    """The flags, such as `--output -o`. A word without dashes is a positional argument."""
     metavar: str | None = None
     const: Any = None
     """The value of the flag when none follows it."""
@@ -36,11 +36,11 @@ class Flag:
     abbreviate: bool = False
     """Whether a prefix may stand for it. A new flag must not make an old prefix ambiguous."""
     identity: bool = True
-    """Whether another value makes another experiment, which may not share a folder."""
+    """Whether changing it makes a different experiment, which needs a folder of its own."""
     scoring: bool = False
-    """Whether `proctor score` may give another value than the run had."""
+    """Whether `proctor score` may override the value that the run had."""
     judging: bool = False
-    """Whether it decides verdicts, so that scoring which saves new ones records it too."""
+    """Whether it affects verdicts, so that `proctor score` records it when it saves new ones."""
     grading: bool = False
     """Whether `proctor judge` takes it, although `proctor score` does not."""
     selects: bool = False
@@ -48,7 +48,7 @@ class Flag:
     label: str | None = None
     """How a leaderboard shows a value that is not the default, such as `{} samples`."""
     quiet: bool = False
-    """Whether it leaves scores alone, so that reports need not say when runs differ in it."""
+    """Whether it cannot affect scores, so that reports need not mention a difference in it."""
 
 
 def option(default: Any, description: str, spellings: str = "", **flag: Any) -> Any:
@@ -98,7 +98,7 @@ class Options(BaseModel):
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
-        """Check values from a command line or from keywords. Raises UsageError."""
+        """Validate values from a command line or from keywords. Raise UsageError for a bad one."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -128,7 +128,11 @@ class Options(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_people_write_it(cls, value: Any, info: ValidationInfo) -> Any:
-        """Accept `None` as text, a path for text, one value for a list, and True for a flag."""
+        """Convert the forms that people write to the option's type.
+
+        These are "none" for None, a `Path` for text, one value for a list, and True for a flag that
+        is given without its value.
+        """
         field = cls.model_fields[str(info.field_name)]
         allowed, const = kinds(field.annotation), flag_of(field).const
         if isinstance(value, bool) and const is not None:

@@ -38,13 +38,13 @@ _MARKER = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
 _FENCE = r"(?<![`~])(?:`{3,}+|~{3,}+)[\w#+.-]{0,20}+(?=[ \t\r]*+(?:[\n<*]|\Z))"
 _ANY_MARKER = re.compile(rf"(?=[<\[◁af]|\A)(?:{_MARKER})")
 _SIGNS = ("<", "◁", "THINK]", "RESPONSE]", "assistant", "final", "analysis")
-"""Every marker holds one of these, and they are far quicker to look for."""
+"""Every marker contains one of these strings, which are far quicker to search for."""
 _IN_PROSE = re.compile(rf"{_MARKER}|(?P<fence>{_FENCE})|{STRING}|(?<![`\w])`[^`\n]++`(?![`\w])")
 _IN_CODE = re.compile(rf"{_MARKER}|{LONG_STRING}|{STRING}|(?:#|//).*")
 _NEXT_FENCE = re.compile(_FENCE)
 _AFTER_A_WORD = re.compile(r"(?<=[\w#] )|(?<=\w)\[")
 _MAX_PASSES = 10
-"""A reply that needs more is a loop of markers with no answer. The limit keeps reading linear."""
+"""A reply that needs more passes is taken to have no answer. The limit keeps reading linear."""
 
 
 def without_reasoning(text: str) -> str:
@@ -97,6 +97,7 @@ class _Piece(NamedTuple):
 
 
 def _verbatim(pieces: list[_Piece]) -> str:
+    """Join the pieces as they were written, with their answer tags."""
     kept: list[str] = []
     has_text = False
     for kind, marker, text in pieces:
@@ -121,6 +122,7 @@ def _trim_start(text: str) -> str:
 
 
 def _visible(text: str) -> list[_Piece]:
+    """Split a reply at its markers, and return the pieces that are not reasoning."""
     has_marker = any(sign in text for sign in _SIGNS) and _ANY_MARKER.search(text)
     markers = _without_mentions(list(_markers(text)) if has_marker else [])
     starts = [marker.start() for marker in markers] + [len(text)]
@@ -171,7 +173,7 @@ def _skip_block(text: str, start: int) -> int:
 
 
 def _without_mentions(markers: list[re.Match[str]]) -> list[re.Match[str]]:
-    """Drop the tags that are only spoken of: those in mid-sentence that nothing closes."""
+    """Drop the tags that the reply only mentions: those in mid-sentence that are never closed."""
     last = {marker.lastgroup: marker.start() for marker in markers}
     return [
         marker

@@ -37,7 +37,7 @@ class Origin:
 
 @dataclass
 class RecordedCall:
-    """A call that has its answer: a reply, or a failure that asking again cannot cure."""
+    """A call that is settled: it has a reply, or a failure that asking again cannot cure."""
 
     reply: Reply | None = None
     prompt: Sequence[Message] = ()
@@ -45,9 +45,9 @@ class RecordedCall:
     overflow: str | None = None
     """For a request that did not fit the context, its hash, or "" if that is not known."""
     reported: Spend | None = None
-    """What the file says that the call took, where that is all it says or differs from `reply`."""
+    """The cost and tokens that the file states, if `reply` is absent or disagrees with them."""
     usage: Usage | None = None
-    """For a call whose reply another tool did not keep."""
+    """The token counts, for a call whose reply another tool did not keep."""
 
     @property
     def request_hash(self) -> str | None:
@@ -59,7 +59,7 @@ class RecordedCall:
 
     @property
     def is_blank(self) -> bool:
-        """Release 1 kept empty replies. They stay on the bill, and are asked for again."""
+        """Whether the reply is empty. Release 1 stored those: they are charged, and asked again."""
         return bool(self.reply and self.reply.is_blank)
 
 
@@ -70,16 +70,16 @@ class Record:
     calls: dict[str, RecordedCall] = field(default_factory=dict)
     steps: Json = field(default_factory=dict)
     verdicts: dict[str, Judgement] = field(default_factory=dict)
-    """By `judgement_key`."""
+    """Judgements by their `judgement_key`."""
     results: Json = field(default_factory=dict)
     """What `solve` returned, by attempt."""
     errors: dict[str, str] = field(default_factory=dict)
-    """Why a call has no answer yet."""
+    """For each call that has no reply yet, why its last try failed."""
     pending: dict[str, str | None] = field(default_factory=dict)
     """The calls that are in a job at the provider, each with its request's hash."""
     origins: list[Origin] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    """How long each run took that finished the task."""
+    """The duration of each run that finished the task."""
     file: Submission = None
     """The submission that the record was read from."""
 
@@ -102,7 +102,7 @@ class Record:
 
 
 GRADING = "#grade"
-"""The scope, within an attempt's, of what `grade` does."""
+"""The scope inside an attempt that holds the calls and steps of `grade`."""
 
 
 def is_grading(name: str) -> bool:
@@ -114,7 +114,7 @@ def is_within(name: str, scope: str) -> bool:
 
 
 class Signed(BaseModel, defer_build=True):
-    """The head of a submission file, which says how it was made even outside its folder."""
+    """The header of a submission file. It says how the file was made, even if copied elsewhere."""
 
     task_id: str
     config: str | None = None
@@ -156,10 +156,13 @@ class Layout:
     """Turns a record into a submission file and back. This default one keeps the whole record."""
 
     keeps_results = True
-    """If not, `solve` is replayed over the calls and steps whenever its result is needed."""
+    """Whether the file stores results. If not, `solve` is replayed whenever one is needed."""
 
     def read(self, saved: Submission, task: "Task[Any, Any] | None") -> Record:
-        """Raises ProctorError if the file is misshapen. `task` is None if the dataset lacks it."""
+        """Return the record in a submission. Raise ProctorError if the file has the wrong shape.
+
+        `task` is None if the dataset lacks the task.
+        """
         file = _RecordFile.read(saved)
         verdicts = {judgement.key: judgement for judgement in file.verdicts}
         record = Record(file.calls, file.steps, verdicts, file.results, seconds=file.seconds)

@@ -18,7 +18,7 @@ class Image(BaseModel, frozen=True):
     data: str = Field(repr=False)
     """A PNG file, in base64."""
     at: NonNegativeInt
-    """It stands before this character of the message's content."""
+    """The index of the character in the message's content that the image comes before."""
 
     @property
     def url(self) -> str:
@@ -29,10 +29,10 @@ class Thought(BaseModel, frozen=True):
     """A piece of a reply that its API wants back in later turns. See also `thought_parts.py`."""
 
     kind: Literal["thinking", "text"] = "thinking"
-    """A `text` without content holds the marks that the API put on the reply's own text."""
+    """A `text` with no content holds the id and details that the API gave the reply's own text."""
     content: str = ""
     signature: str | None = None
-    """Or the encrypted reasoning."""
+    """The API's signature of the reasoning, or the reasoning itself in encrypted form."""
     id: str | None = None
     details: dict[str, JsonValue] = {}
 
@@ -79,7 +79,7 @@ class Message(BaseModel, frozen=True):
 
     @property
     def parts(self) -> list[str | Image]:
-        """Text and images in order. APIs refuse a blank part, so there is none beside an image."""
+        """The text and images in order. APIs refuse a blank part, so none is beside an image."""
         parts: list[str | Image] = []
         start = 0
         for image in sorted(self.images, key=lambda image: image.at):
@@ -123,6 +123,8 @@ class Cost(BaseModel, frozen=True):
 
 
 class ToolCall(BaseModel, frozen=True):
+    """A tool call that an agent made and ran by itself."""
+
     tool_name: str
     tool_use_id: str
     input: dict[str, JsonValue]
@@ -142,7 +144,7 @@ class Completion(BaseModel, frozen=True):
     usage: Usage | None = None
     """None when the provider did not say, which is not the same as zero."""
     billed: float | None = None
-    """Dollars, where the provider states its own bill. That counts before the config's prices."""
+    """The cost in dollars, if the provider states it. This overrides the config's prices."""
     tool_calls: tuple[ToolCall, ...] | None = None
     """What an agent ran by itself."""
     tool_requests: tuple[ToolRequest, ...] = ()
@@ -154,7 +156,7 @@ class Completion(BaseModel, frozen=True):
     fingerprint: str | None = None
     """The server's mark for the build that answered, such as OpenAI's `system_fingerprint`."""
     tiers: tuple[str, ...] = ()
-    """What the server says it applied that changes the price, such as `priority` or `us`."""
+    """The tiers that the server applied and that affect the price, like `priority` or `us`."""
 
     @property
     def is_blank(self) -> bool:
@@ -169,12 +171,12 @@ class Completion(BaseModel, frozen=True):
         return self.ending == "complete" or bool(self.usage and self.usage.input)
 
     def as_message(self) -> Message:
-        """The reply as the assistant's turn in a conversation that goes on."""
+        """Return the reply as an assistant's turn, to continue the conversation from."""
         if self.tool_requests:
             asked = {"thoughts": self.thoughts, "tool_requests": self.tool_requests}
             return Message.model_validate({"role": "assistant", "content": self.text} | asked)
         if not self.text.strip() or self.ending == "refused":
-            # Reasoning is signed together with the answer that it led to, and there is none.
+            # The thoughts are dropped: their signature also covers an answer, and there is none.
             return Message(role="assistant", content=self.text if self.text.strip() else NO_REPLY)
         return Message(role="assistant", content=self.text, thoughts=self.thoughts)
 
@@ -191,9 +193,9 @@ class Reply(Completion, frozen=True):
     lost_calls: int = 0
     """Earlier tries that broke off after they were sent. The provider may have billed them."""
     earlier_tries: tuple[str, ...] = ()
-    """The request ids of both kinds of try, so that a merge does not count them again."""
+    """The request ids of those failed and lost tries, so that a merge does not count them again."""
     request_hash: str | None = None
-    """Of the request that this answers. Replies stored in format 1 have none."""
+    """The hash of the request that this answers. Replies stored in format 1 have none."""
     prompt_was_cut: bool = False
     """Whether the server counted far too few tokens for the prompt that was sent."""
     role: str | None = None
@@ -216,4 +218,4 @@ def as_messages(prompt: object) -> list[Message]:
     with contextlib.suppress(ValidationError):
         if messages := _MESSAGES.validate_python(prompt):
             return messages
-    raise ProctorError(f"The prompt is {clip(repr(prompt), 60)}. Give text or messages.")
+    raise ProctorError(f"{clip(repr(prompt), 60)} is not a prompt. Give text or messages.")

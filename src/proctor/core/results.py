@@ -16,7 +16,7 @@ BLANK = "the server sent an empty reply. Resume the run to ask again"
 
 
 class Outcome(StrEnum):
-    """A part of a task takes the first of these that any of its attempts has.
+    """How an attempt ended. A part of a task has the first of these that any of its attempts has.
 
     So a part that lacks an attempt is never called wrong: the missing one might have solved it.
     """
@@ -51,7 +51,7 @@ class Grade:
 
 @dataclass(frozen=True)
 class Spend:
-    """What some replies took. The token counts are as the submission records them."""
+    """The cost, tokens and time of some replies, as the submission records them."""
 
     replies: int = 0
     cost: float = 0.0
@@ -93,12 +93,12 @@ class Spend:
 
     @property
     def known_cost(self) -> float | None:
-        """None when there are replies and not one of them has a price."""
+        """The cost of the priced replies, or None if there are replies and none has a price."""
         return None if self.unpriced and self.unpriced == self.replies else self.cost
 
     @property
     def whole_cost(self) -> float | None:
-        """None when any reply has no price."""
+        """The cost of all the replies, or None if any has no price."""
         return None if self.unpriced else self.cost
 
 
@@ -108,18 +108,18 @@ _NOTHING = Spend()
 @dataclass
 class AttemptResult:
     name: str
-    """The name that it was asked under."""
+    """The attempt's name in the record."""
     outcome: Outcome
     reason: str | None = None
     spend: Spend = _NOTHING
     request_ids: tuple[str, ...] = ()
     usages: tuple[Usage | None, ...] = ()
-    """Of each reply, so that it can be priced again."""
+    """The usage of each reply, so that it can be priced again."""
     tiers: tuple[tuple[str, ...], ...] = ()
     """The service tiers of each reply."""
     score: float = 0.0
     by_roles: Spend = _NOTHING
-    """The part of `spend` that other models than the main one took. `usages` leaves it out."""
+    """The part of `spend` that went to roles other than the main one. `usages` leaves it out."""
     result: Annotated[Any, Field(exclude=True)] = None
     """What `solve` returned."""
     detail: Annotated[Any, Field(exclude=True)] = None
@@ -143,7 +143,7 @@ class TaskResult:
     uncounted: list[AttemptResult] = field(default_factory=list)
     """Attempts that were paid for but earn no credit, such as a third one."""
     unsaved: Spend = _NOTHING
-    """What the journal holds and the submission does not, as after a kill."""
+    """What was paid for and is only in the journal, not in the submission, as after a kill."""
     facts: Json = field(default_factory=dict)
     """What the benchmark needs to sum up a run. It goes into results.json too."""
     complete: bool = False
@@ -155,7 +155,7 @@ class TaskResult:
     suspect: dict[str, int] = field(default_factory=dict)
     """How many replies had each sign of trouble at the server."""
     grading: Spend = _NOTHING
-    """What grading took. It is no part of `spend`."""
+    """What the calls of `grade` cost. This is not included in `spend`."""
     grading_ids: tuple[str, ...] = ()
     majority: float | None = None
     """With several samples whose answers can be compared, the score of the commonest."""
@@ -175,7 +175,7 @@ class TaskResult:
 
     @property
     def outcome(self) -> Outcome:
-        """Solved only if every part is."""
+        """The outcome of the whole task, which is solved only if every part is."""
         outcomes = self.outcomes
         return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
 

@@ -1,4 +1,4 @@
-"""From a user's YAML to a validated model, with errors that point at the key to mend."""
+"""Read a user's YAML and validate it, with errors that point at the key to mend."""
 
 import math
 import re
@@ -40,7 +40,7 @@ class _Loader(_Safe):
         self._checked: set[yaml.Node] = set()
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Refuse a repeated key. Check only once, before `<<` merges in keys to be overridden."""
+        """Refuse a repeated key. Each node is checked once, before `<<` merges other keys in."""
         if node not in self._checked:
             self._checked.add(node)
             seen = set()
@@ -77,12 +77,12 @@ def read_yaml(path: Path) -> Any:
     except RecursionError:
         raise ProctorError(
             f"{path} has over {MAX_YAML_VALUES:,} values or {MAX_YAML_DEPTH} levels, counting "
-            "what its aliases repeat. Write it more flatly."
+            "what its aliases repeat. Use fewer aliases or less nesting."
         ) from None
 
 
 def _check_size(text: str) -> None:
-    """On the stream of events, before anything is built that could be too deep to build."""
+    """Raise RecursionError if the YAML is too large or too deep, without building it."""
     sizes: dict[str | None, float] = {}
     opened: list[tuple[str | None, float]] = []
     values = 0.0
@@ -99,7 +99,7 @@ def _check_size(text: str) -> None:
 
 
 def _events(text: str) -> Iterator[yaml.Event]:
-    """libyaml reads ahead, so it may meet a depth limit of its own before ours is reached."""
+    """Yield the parser's events. libyaml reads ahead, so it may hit its own depth limit first."""
     try:
         yield from yaml.parse(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -109,6 +109,7 @@ def _events(text: str) -> Iterator[yaml.Event]:
 
 
 def validate(model: type[M], data: object, place: str) -> M:
+    """Validate data against a model. Raise a ProctorError that names `place` and the bad key."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

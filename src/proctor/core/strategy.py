@@ -40,7 +40,7 @@ class Strategy:
     options: StrategyOptions
     function: Callable[[Solve, Any], Solve]
     bound: Callable[["Bound", Any], "Bound"] | None = None
-    """Gives the most that the new `solve` can ask, from the most that the old one can."""
+    """Given the bound of the `solve` that is wrapped, return the bound of the new one."""
 
     def wrap(self, solve: Solve) -> Solve:
         return self.function(solve, self.options)

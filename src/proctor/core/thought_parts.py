@@ -1,4 +1,4 @@
-"""Between a reply's thoughts and the parts of a response in a Pydantic AI conversation."""
+"""Convert between a reply's thoughts and the parts of a Pydantic AI response."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,10 @@ from proctor.core.replies import Completion, Thought
 
 
 def to_parts(reply: Completion, provider_name: str | None = None) -> list[Json]:
-    """The thinking parts and the text. Pydantic AI replays only what bears its provider's name."""
+    """Return a reply's thinking parts and its text part.
+
+    Pydantic AI sends a part back to the API only if the part has that provider's name.
+    """
     thoughts = list(reply.thoughts)
     reasoning = reply.reasoning or reply.reasoning_summary
     if reasoning and all(thought.kind == "text" for thought in thoughts):
@@ -25,7 +28,7 @@ def to_parts(reply: Completion, provider_name: str | None = None) -> list[Json]:
 
 
 def from_parts(parts: Sequence[Json]) -> tuple[Thought, ...]:
-    """For `Completion.thoughts`. The reply's text is not among them, only the marks on it."""
+    """Return the parts as thoughts. Of the answer, only the id and details are kept."""
     thoughts = []
     for part in parts:
         kind, details = part.get("part_kind"), part.get("provider_details") or {}

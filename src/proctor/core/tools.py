@@ -15,7 +15,7 @@ from proctor.core.replies import ToolSpec
 Tool = Callable[..., Any]
 
 NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
-"""What every vendor accepts."""
+"""The tool names that every vendor accepts."""
 
 
 class Execution(BaseModel, defer_build=True):
@@ -37,6 +37,8 @@ class BadCall(Exception):
 
 
 class TypedTool:
+    """A function with the schema that describes it to a model."""
+
     def __init__(self, function: Tool) -> None:
         import docstring_parser  # Most runs have no tools.
 
@@ -89,14 +91,17 @@ def typed(tools: Sequence[Tool]) -> dict[str, TypedTool]:
 
 
 def _arguments_of(function: Tool) -> type[BaseModel]:
-    """Fields go by aliases, since a parameter may have a name that pydantic keeps for itself."""
+    """Build a pydantic model of a function's parameters.
+
+    The fields have aliases, since a parameter may have a name that pydantic keeps for itself.
+    """
     fields: dict[str, Any] = {}
     try:
         parameters = inspect.signature(function, eval_str=True).parameters
         for name, one in parameters.items():
             by_name = one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
             if one.annotation is one.empty or not by_name:
-                raise TypeError(f"its parameter {name} is not a named one with a type")
+                raise TypeError(f"its parameter {name} needs a type, and must take a keyword")
             fields[f"p_{name}"] = one.annotation, ... if one.default is one.empty else one.default
         config = ConfigDict(extra="forbid", alias_generator=lambda key: key.removeprefix("p_"))
         return create_model(function.__name__, __config__=config, **fields)

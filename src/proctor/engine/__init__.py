@@ -1,1 +1,1 @@
-"""Makes a benchmark's calls durable: paced, retried, priced, logged and journalled."""
+"""Plans and runs a benchmark. Each call is paced, retried, priced, logged and journalled."""

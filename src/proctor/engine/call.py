@@ -1,4 +1,4 @@
-"""One named request of a task, and the trail that each of its tries leaves on disk."""
+"""One named request of a task, and what each try at it writes to the journal and the log."""
 
 import contextlib
 import math
@@ -68,7 +68,7 @@ class Call:
     log: TaskLog
     clock: TaskClock
     config: ModelConfig
-    """With the call's own parameters."""
+    """The model's config, with the call's own parameters applied."""
     request_hash: str | None = None
     role: str | None = None
     tries: int = 0
@@ -78,7 +78,7 @@ class Call:
 
 @dataclass
 class Try:
-    """The journal hears of each step first: it is what a resume trusts."""
+    """One try at a call. Each event goes first to the journal, which is what a resume reads."""
 
     call: Call
     provider: Provider
@@ -117,7 +117,7 @@ class Try:
         self.call.log.record("WARNING", text, **self.call.labels, error_type=type(error).__name__)
 
     def abandoned(self) -> None:
-        """The journal is left as it is: a request stays lost, and a job stays to be collected."""
+        """Log that the run stopped waiting. The journal keeps the request as lost or pending."""
         if self.call.tries:
             error = {"type": "proctor.engine.stop.Stopped", "message": "The run stopped waiting"}
             self._ended("request_failed", error=error)
@@ -164,7 +164,7 @@ class Try:
 
 
 def _without(images: list[str], value: Any) -> Any:
-    """Every request of a conversation repeats its images, which would swamp the log."""
+    """Replace each image with a short note. Repeating it in every turn would swamp the log."""
     if isinstance(value, dict):
         return {key: _without(images, item) for key, item in value.items()}
     if isinstance(value, list):

@@ -22,7 +22,7 @@ ORPHAN_SECONDS = 1.0
 
 
 class Pipe(Protocol):
-    """Up go lines to print and statuses; down goes an interrupt, as whether to give up."""
+    """A child sends lines and statuses. The launcher sends interrupts, where True means give up."""
 
     def send_bytes(self, data: bytes, /) -> None: ...
 
@@ -37,7 +37,10 @@ def send(pipe: Pipe, message: object) -> None:
 
 
 def listen(pipe: Pipe, on_message: Callable[[Any], None], on_close: Callable[[], None]) -> None:
-    """`on_message` runs in this event loop, and `on_close` in a thread, even if that is stuck."""
+    """Read a pipe in a thread, and pass each message to `on_message` in this event loop.
+
+    `on_close` is called in the thread, so that it runs even if the event loop is stuck.
+    """
     loop = asyncio.get_running_loop()
 
     def read() -> None:
@@ -74,7 +77,7 @@ async def _run(pipe: Pipe, job: bytes) -> None:
         runner = Runner(plan, cap, lambda line: send(pipe, line), lambda now: send(pipe, now))
         status = runner.status
         listen(pipe, lambda give_up: runner.stop.interrupt(give_up=give_up), orphaned)
-        # Ctrl-C reaches the launcher too, so only the launcher may count a second one.
+        # Ctrl-C also reaches the launcher, which alone decides whether it is the second one.
         with on_interrupt(runner.stop.interrupt):
             block_interrupts(False)
             await runner.run()
@@ -86,6 +89,6 @@ async def _run(pipe: Pipe, job: bytes) -> None:
 
 
 def block_interrupts(blocked: bool) -> None:
-    """Children are born with interrupts blocked, so that none dies before it can handle one."""
+    """Block or unblock interrupts. A child starts with them blocked, until it can handle them."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK if blocked else signal.SIG_UNBLOCK, interrupts())

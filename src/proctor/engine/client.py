@@ -36,10 +36,11 @@ from proctor.providers.base import (
 from proctor.store.journal import PendingJob
 from proctor.store.status import Status
 
-# Back-off stays short, in units of `retry_backoff`: a real outage is the breaker's to wait out.
+# The longest back-off, in units of `retry_backoff`. It is short because the circuit breaker waits
+# out a real outage.
 MAX_BACKOFF = 16
 MOST_VARIANTS = 32
-"""Connections that are kept for calls with their own parameters or tools."""
+"""How many connections are kept open for calls that have their own parameters or tools."""
 
 
 @dataclass
@@ -85,7 +86,7 @@ class ModelClient:
         )
         try:
             if job := call.journal.jobs.get(call.name):
-                # If it came to nothing, ask afresh.
+                # If the job gave no reply, send a new request.
                 with contextlib.suppress(TryAgain, RateLimited):
                     return await self._collect(call, job)
             return await retrying(self._past_rate_limits, call)
@@ -149,7 +150,7 @@ class ModelClient:
         permit: Permit,
         job_kind: str | None,
     ) -> Reply:
-        """Wait for a try to end, and put whatever it comes to on record."""
+        """Wait for a try to end, and record its reply or its failure."""
         call = attempt.call
         permit.usage = permit.cost = None
         self.status.in_flight += 1
@@ -185,7 +186,7 @@ class ModelClient:
     def _cost(
         self, usage: Usage | None, outcome: Completion | ProviderError, job_kind: str | None
     ) -> Cost | None:
-        """Price a try, failed or not. The provider's own bill counts before the config's prices."""
+        """Price a try, failed or not. A cost that the provider states overrides the config's."""
         cost = self.config.cost(usage, job_kind, outcome.tiers)
         return cost if outcome.billed is None else (cost or Cost()).scaled_to(outcome.billed)
 
@@ -197,7 +198,9 @@ class ModelClient:
             call.journal.replied(call.name, reply, own_messages(call.messages))
             await self.gate.may_sync.wait()
             await call.journal.sync()
-        except OSError as error:  # If even a second try fails, the submission may yet take it.
+        # Stop the run, free the spare disk space and write again. If that fails too, the reply may
+        # still reach the submission.
+        except OSError as error:
             self.stop.because(cannot_write(error))
             self.gate.disk.release()
             with contextlib.suppress(OSError):

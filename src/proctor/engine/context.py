@@ -42,7 +42,7 @@ class TaskContext:
     trace: Trace
     prefix: str
     grading: Callable[[], str] | None = None
-    """While grading, it gives a hash of the result."""
+    """Set only while grading. It returns a hash of the result that is being graded."""
     rank: int = 0
     shared_prefix: str | None = None
     askers: tuple[Asker, ...] = ()
@@ -124,7 +124,7 @@ class TaskContext:
         if output and not reply.tool_requests:
             reply = reply.model_copy(update={"parsed": parsed(output, text)})
         if self.grading and (failure := grader_failure(question, reply)):
-            raise self._fault(ProctorError(f"The answer has no grade, as {failure}, and resume."))
+            raise self._fault(ProctorError(f"The answer has no grade: {failure}, then resume."))
         return reply
 
     async def run_tools(
@@ -142,7 +142,9 @@ class TaskContext:
         loop = run_tools(self.scope(name), as_messages(messages), typed(tools), max_turns, **asking)
         if not (reply := await loop).text and self.grading:
             raise self._fault(
-                ProctorError("The grader ran out of turns or of context. Allow more.")
+                ProctorError(
+                    "The grader ran out of turns or context. Raise max_turns, or ask less."
+                )
             )
         return reply
 
@@ -152,10 +154,11 @@ class TaskContext:
         hashed = cache(lambda: request_hash(asked, bool(self.grading)))  # A plan seldom needs it.
 
         def differs(known: str | None) -> bool:
-            """Older records have hashed every request in full."""
+            """Return whether a recorded hash is of another request. Older ones used `in_full`."""
             return bool(known) and known != hashed() and known != request_hash(asked, in_full=True)
 
-        if self.grading:  # So that another grader asks again, and the old calls stay on the bill.
+        # With the hash in its name, a changed grader asks again and its old calls stay on the bill.
+        if self.grading:
             name = self._grading_call(f"{name}@{hashed()}", asked.role)
         question, live, messages = replace(asked, name=name), trace.live, asked.messages
         is_retry = question in trace.questions
@@ -215,11 +218,13 @@ class TaskContext:
         self.trace.steps.add(key := digest(name))
 
         async def run() -> None:
-            if not pure:  # A replay skips the step, so what it begins is named apart.
+            # A replay skips the step, so work that starts inside it gets a branch of its own.
+            if not pure:
                 branch.set(f"{branch.get()}/#{key}")
             value = work()
             value = as_json(await value if inspect.isawaitable(value) else value, f"step {name}")
-            if not pure and (self.trace.is_tainted() or self.trace.fault):  # It caught a failure.
+            # The work caught a failure and went on, so its value must not be recorded.
+            if not pure and (self.trace.is_tainted() or self.trace.fault):
                 raise NoReply
             if live and not pure:
                 await live.stepped(name, value)
@@ -280,7 +285,10 @@ class TaskContext:
     def _start(
         self, kind: str, work: Sequence[Awaitable[T]]
     ) -> tuple[str, list[asyncio.Task[T]], list[str]]:
-        """Run each in a task of its own, and return a name for the group and what each heard."""
+        """Start each piece of work in a task of its own.
+
+        Return a name for the group, the tasks, and a list that gets each one's `heard` as it ends.
+        """
         self.trace.counts[key := (self.prefix, branch.get(), kind)] += 1
         group = f"{branch.get()}/{kind}{self.trace.counts[key]}"
 
@@ -308,17 +316,19 @@ class TaskContext:
             raise (error if isinstance(error, JudgeFault) else self._fault(error)) from None
 
     def _missing_step(self, name: str) -> NoReply:
+        """Note that a step has no value yet, and return the error to raise."""
         self.trace.unstepped, self.trace.gaps[f"step {name}"] = True, branch.get()
         return NoReply()
 
     async def _hand_on(
         self, name: str, messages: object, tools: Sequence[Tool], **asking: Any
     ) -> Reply:
+        """Pass a question to the latest asker that a strategy has set with `asking_with`."""
         ctx = replace(self.scope(name), askers=self.askers[:-1])
         return await self.askers[-1](ctx, as_messages(messages), [*tools], **asking)
 
     def _grading_call(self, name: str, role: str) -> str:
-        """Add the role's model to the name. With none bound, the latest recorded one stands."""
+        """Add the role's model to a call's name. If it has none now, use the last recorded."""
         if role == "main":
             return name
         if bound := self.benchmark.bound_roles.get(role):
@@ -327,10 +337,14 @@ class TaskContext:
         return next((known for known in recorded if known.startswith(f"{name}@")), name)
 
     def _step_name(self, name: str) -> str:
-        """What was worked out from one result, or from one grader, says nothing of another."""
+        """Return a step's full name. In grading, it includes the result and the replies so far.
+
+        So a step that was worked out from one result, or one grader, is never reused for another.
+        """
         return self._full(name) + (f"@{self.grading()}{heard.get()}" if self.grading else "")
 
     def _hear(self, calls: object) -> None:
+        """While grading, add calls to `heard`, so that the names of later steps depend on them."""
         if self.grading:
             heard.set(digest([heard.get(), calls]))
 
@@ -345,7 +359,7 @@ class TaskContext:
 
 @dataclass
 class RecordedWorkspace:
-    """Each run is a step that holds its code, so the record has all that a rebuild needs."""
+    """A workspace that records each run as a step with its code, from which it can be rebuilt."""
 
     ctx: TaskContext
     setup: Setup
@@ -360,7 +374,7 @@ class RecordedWorkspace:
         entry = {"code": code, "seconds": seconds, "characters": characters}
 
         def recorded() -> list[Json]:
-            """Leave out what an earlier grader ran, whose steps this one has not reached."""
+            """List the recorded runs, less an earlier grader's that this one has not reached."""
             steps = ctx.session.record.steps
             runs = (steps[key] for key in steps if key.startswith(ctx._full("#run/")))
             return [r for r in runs if not ctx.grading or ctx.trace.steps.intersection(r["within"])]

@@ -21,7 +21,7 @@ from proctor.engine.session import Trace
 ASSUMED_OUTPUT = 32_000
 """Tokens in a long reply, for a config that sets no cap."""
 CHARACTERS_PER_TOKEN = 4
-"""Prose, at best. Grids come close to the worst case, which is one byte a token."""
+"""The best case, which is prose. Grids come close to the worst case of one byte a token."""
 FEEDBACK = 8_000
 """Tokens in the judge's feedback on a program, when that is long."""
 FRAMING = 16
@@ -31,7 +31,7 @@ TOOL_INSTRUCTIONS = 1_000
 IMAGE_BASE = 3_000
 """Tokens in an image, at most, where a vendor scales it to a size of its own."""
 PIXELS_PER_TOKEN = 400
-"""At least, where a vendor counts patches."""
+"""The fewest pixels in a token, where a vendor counts an image's patches."""
 
 
 def prompt_tokens(messages: Sequence[Message], config: ModelConfig | None = None) -> int:
@@ -81,7 +81,7 @@ def output_cap_problem(config: ModelConfig) -> str | None:
     elif "max_output_tokens" in config.params:
         sent = {endpoint.output_cap}
     elif sent == {"max_completion_tokens"} and endpoint.output_cap == "max_tokens":
-        return f"{config.provider} may ignore max_completion_tokens; call it max_output_tokens"
+        return f"{config.provider} may ignore max_completion_tokens; rename it max_output_tokens"
     # A gateway passes the cap on to xAI, so Grok's rule holds at every provider.
     partial = (
         OUTPUT_CAPS if "grok" in config.model_name.lower() else endpoint.caps_without_reasoning
@@ -90,7 +90,7 @@ def output_cap_problem(config: ModelConfig) -> str | None:
         return None
     cure = "Set context_window, the most tokens that the model can hold, in its entry"
     if is_chat and endpoint.output_cap not in partial:
-        cure = f"Call it {endpoint.output_cap}"
+        cure = f"Rename it {endpoint.output_cap}"
     return f"Its {min(sent)} does not limit reasoning. {cure}"
 
 
@@ -103,7 +103,11 @@ def _reasoning_is_off(config: ModelConfig) -> bool:
 
 @dataclass
 class Estimate:
-    """From bare answers to well-packed prompts, up to replies that all reach the output cap."""
+    """The range of what the remaining requests will cost.
+
+    `low` assumes the shortest answers and prompts that tokenize well. `high` assumes that every
+    reply reaches the output cap.
+    """
 
     requests: int = 0
     certain: int = 0
@@ -112,11 +116,11 @@ class Estimate:
     high: float = 0.0
     usual_requests: int = 0
     usual_input: float = 0.0
-    """What their prompts cost at full length, with no cache."""
+    """What the prompts of the `usual_requests` cost at full length, with no cache."""
     is_bounded: bool = True
     """False if the benchmark states no bound, so that only its next requests are counted."""
     roles: set[str] = field(default_factory=set)
-    """Those that the requests go to."""
+    """The roles that the requests go to."""
     variants: dict[str, ModelConfig] = field(default_factory=dict)
     """For each role that is offered tools or a schema, a config of such a call."""
 
@@ -151,7 +155,7 @@ class Estimate:
         return Size(self.requests - requests, self.low - low, most)
 
     def _add_conversation(self, bound: Bound, trace: Trace, config: ModelConfig) -> None:
-        """Add the turns that are not in sight yet. There may be too many to list."""
+        """Count the turns that the replay has not reached. They may be too many to list."""
         like, longest = (
             Question("", (), bound.shortest_answer, 0, bound.exact),
             bound.longest_prompt,
@@ -162,7 +166,7 @@ class Estimate:
             self.usual_input += usual * prices.cost(Usage(input=longest or 0)).total
 
     def _add(self, question: Question, config: ModelConfig, times: int = 1, most: int = 0) -> None:
-        """Add a question so many `times`. Its prompt may grow to `most` tokens."""
+        """Add a question `times` times. Its prompt may grow to `most` tokens."""
         self.requests += times
         self.certain += times * question.certain
         if not (prices := config.prices(config.job_kind)):
@@ -179,7 +183,7 @@ class Estimate:
 
 
 def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
-    """Return the calls to other roles that are not in sight yet. Each may quote one reply."""
+    """Return the calls to other roles that the replay has not reached. Each may quote one reply."""
     last = [(), *trace.answered.values(), *(question.messages for question in trace.questions)][-1]
     left = Counter(bound.roles) - trace.by_roles - Counter(q.role for q in trace.questions)
     return {
@@ -189,7 +193,7 @@ def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
 
 
 def _further(bound: Bound, trace: Trace) -> int:
-    """Count the calls to the main model that may follow those answered and those in sight."""
+    """Count the calls to the main model that the bound allows beyond those that the replay met."""
     in_sight = sum(question.role == "main" for question in trace.questions)
     return max(bound.calls - in_sight - len(trace.answered) + trace.by_roles.total(), 0)
 

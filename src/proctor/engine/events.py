@@ -33,9 +33,9 @@ class TaskLog:
     """The config, provider, model and task."""
     redact: Callable[[str], str]
     echo: Callable[[Json], None]
-    """Is shown each application record."""
+    """Called with each entry that `record` writes, so that it can be printed."""
     texts: set[int] = field(default_factory=set)
-    """A hash of each long text in the requests that it has logged."""
+    """A hash of each long text in the requests that have been logged so far."""
 
     @cached_property
     def _file(self) -> Appender:

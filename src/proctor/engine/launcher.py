@@ -47,7 +47,7 @@ class Launcher:
     def __init__(
         self, plans: Mapping[str, Plan], cap: SpendCap | None, say: Callable[[str, str], None]
     ) -> None:
-        """`say` takes a run's label and something that it has to say."""
+        """Prepare the runs. `say` is given a run's label and each line that the run prints."""
         self.statuses = {label: plan.first_status() for label, plan in plans.items()}
         self.interrupted = False
         self._plans = plans

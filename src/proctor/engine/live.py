@@ -22,7 +22,7 @@ from proctor.store.journal import Journal
 @dataclass
 class LiveTask:
     clients: Mapping[str, ModelClient]
-    """By role."""
+    """The client of each role."""
     stop: Stop
     workspaces: Workspaces
     referee: Referee
@@ -41,7 +41,8 @@ class LiveTask:
             self.stop.because(str(unbound(role)))
             raise NoReply
         blank = self.record.calls[name].reply if name in self.record.calls else None
-        if blank and blank.usage and blank.cost:  # The reply that replaces it takes on its cost.
+        # The reply that replaces a blank one carries its cost.
+        if blank and blank.usage and blank.cost:
             journal.charged[name].append((blank.usage, blank.cost))
         config, context = question.sent_with(client.config), dict[str, Any](labels)
         if role != "main":

@@ -36,7 +36,7 @@ class Timings:
         self._rows.append(("generate_task_solution", "proctor.engine.runner", *times, cell))
 
     def write(self, name: str) -> Path:
-        """`name` has `{time}` where the time goes."""
+        """Append the timings to a CSV file. `{time}` in `name` is replaced by the current time."""
         folder = Path(os.environ.get("METRICS_OUTPUT_DIR") or "metrics_output")
         folder.mkdir(parents=True, exist_ok=True)
         stem = re.sub(r"[^\w-]", "_", name.replace("{time}", f"{datetime.now(UTC):%Y%m%d_%H%M%S}"))

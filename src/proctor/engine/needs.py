@@ -19,7 +19,8 @@ def _method_calls(benchmark: Eval) -> Iterator[tuple[str, ast.Call]]:
     strategy = benchmark.chosen_strategy
     functions: list[Callable[..., Any]] = [benchmark.solve, benchmark.grade]
     for function in functions + ([strategy.function] if strategy else []):
-        with contextlib.suppress(OSError, TypeError, SyntaxError):  # It was typed at a prompt.
+        # The source may be unavailable, as for a function typed at a prompt.
+        with contextlib.suppress(OSError, TypeError, SyntaxError):
             nodes = [*ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))))]
             tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp)]
             if not any("options" in ast.unparse(test) for test in tests):
@@ -29,7 +30,7 @@ def _method_calls(benchmark: Eval) -> Iterator[tuple[str, ast.Call]]:
 
 
 def find(benchmark: Eval) -> tuple[set[str], set[str]]:
-    """Return the roles that the benchmark declares or writes out, and the methods that it calls."""
+    """Return the roles that the benchmark declares or names, and the methods that it calls."""
     calls = [*_method_calls(benchmark)]
     named = {
         keyword.value.value

@@ -56,7 +56,7 @@ SAMPLED_BYTES = 20 * MB
 class Plan:
     settings: RunSettings
     configs: dict[str, ModelConfig]
-    """By role."""
+    """The model config of each role."""
     benchmark: Eval
     dataset: Dataset
     folder: Folder
@@ -72,11 +72,12 @@ class Plan:
     broken: list[str] = field(default_factory=list)
     """Why some tasks cannot be run."""
     redo: list[str] = field(default_factory=list)
+    """The tasks whose files an overwrite will set aside, so that they are asked afresh."""
     redone: set[str] = field(default_factory=set)
-    """Set aside by an earlier part of the same overwrite."""
+    """The tasks that an earlier run of the same overwrite has already set aside."""
     estimate: Estimate = field(default_factory=Estimate)
     sizes: dict[str, Size] = field(default_factory=dict)
-    """Of the tasks to do."""
+    """The estimated size of each task in `todo`."""
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -160,7 +161,10 @@ def make_plan(settings: RunSettings, config: ModelConfig, ids: Sequence[str] = (
 
 
 def _finished(folder: Folder, manifest: Manifest, benchmark: Eval, dataset: Dataset) -> Finished:
-    """A user's benchmark may read its tasks from anywhere, so their content stands for them."""
+    """Open the folder's list of complete tasks, which holds while the run's inputs are the same.
+
+    A user's benchmark may read its tasks from anywhere, so their content is hashed too.
+    """
     made = {"proctor_version", "benchmark", "settings", "method", "roles"}
     facts, files = manifest.model_dump(include=made), [v for _, v in benchmark.options]
     if not is_built_in(benchmark):
@@ -190,7 +194,7 @@ def _check_needs(plan: Plan) -> None:
 
 
 def _model(config: ModelConfig) -> Json:
-    """The address and the prices are no part of the identity: both may change for good reason."""
+    """Return what identifies a model. Its address and prices may change, so they are left out."""
     api = {"api_type": config.api_type} if config.endpoint.api == "openai" else {}
     return {"provider": config.provider, "model_name": config.model_name} | api | config.params
 
@@ -239,7 +243,10 @@ def _invocation(configs: dict[str, ModelConfig]) -> Invocation:
 
 
 def _choose_redo(plan: Plan) -> None:
-    """An overwrite that was cut short, or capped by --max-tasks-per-run, goes on where it was."""
+    """Choose the tasks that an overwrite asks afresh.
+
+    An overwrite that was cut short, or capped by --max-tasks-per-run, goes on where it stopped.
+    """
     if plan.found and not plan.found.differences(plan.manifest):
         plan.redone = set(plan.found.redoing).intersection(plan.selected)
     saved = plan.folder.submissions().keys() - plan.folder.journalled()
@@ -312,7 +319,7 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
 
 
 def _sample(plan: Plan, finished: list[str], replay: Callable[..., Replay]) -> None:
-    """Set what some finished tasks cost beside what the estimate would have said of them."""
+    """Pair the real cost of some finished tasks with their estimated size, for the projection."""
     unread = SAMPLED_BYTES
     for task_id in shuffled(finished, 0)[:MOST_SAMPLED]:
         if unread < 0 and len(plan.samples) >= 10:
@@ -335,7 +342,7 @@ def _check_edited_code(
 ) -> None:
     """If a user's code may have changed, replay one task to see whether its prompts have."""
     if not plan.todo:
-        plan.manifest.code = was  # So that the next run with work to do still looks.
+        plan.manifest.code = was  # Keep the old hash, so that the next run with work still checks.
     elif was is None or was != plan.manifest.code:
         record = read_saved(plan.folder, task.id, plan.benchmark, task)[0]
         record.results.clear()

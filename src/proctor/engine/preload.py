@@ -25,7 +25,7 @@ for package in LAZY.keys() & sys.modules.keys():
 
 pkgutil.resolve_name(next(iter(registry.benchmarks().values())))  # The usual benchmark.
 
-# These put off building their validators, which would be once in every child too.
+# These build their validators on first use, which would also happen once in every child.
 Graded.model_rebuild()
 as_messages([{"role": "user", "content": ""}])
 

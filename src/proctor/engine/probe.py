@@ -16,7 +16,7 @@ TIMEOUT = 120
 
 
 async def probe(config: ModelConfig) -> Completion:
-    """With the config's own settings, but never as a job: a batch could take a day."""
+    """Send one request with the config's settings, but never as a job, which could take a day."""
     providers.check(config)
     direct = config.kwargs | {"batch": False, "background": False}
     config = config.model_copy(update={"kwargs": direct})

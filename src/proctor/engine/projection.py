@@ -1,7 +1,8 @@
 """Projects what the rest of a run will cost from what its finished tasks did cost.
 
-A task's cost is fitted as so much a request, plus a multiple of its least cost, which grows with
-its prompts and its answer. The error is the jackknife's, with the remaining tasks' own noise.
+A task's cost is fitted as a price per request, plus a multiple of its lowest estimate, which grows
+with its prompts and its answer. The standard error comes from a jackknife, widened for the noise of
+the remaining tasks.
 """
 
 import math
@@ -28,7 +29,7 @@ Sample = tuple[Size, float]
 
 
 def project(samples: Sequence[Sample], left: Sequence[Size], spent: float = 0) -> Projection | None:
-    """`spent` has been paid already for the tasks that are `left`."""
+    """Project the cost of the tasks that are `left`, less the `spent` already paid for them."""
     if not (samples and left):
         return None
     requests, least, most = map(sum, zip(*left, strict=True))
@@ -74,7 +75,7 @@ class Projector:
         self._settled = 0.0
 
     def end(self, task_id: str, spent: float, *, is_sample: bool) -> None:
-        """`spent` is what this run paid for the task."""
+        """Note that a task has ended. `spent` is what this run paid for it."""
         if size := self._left.pop(task_id, None):
             self._settled += spent
             self._ended[task_id] = (size, spent) if is_sample else None

@@ -12,7 +12,7 @@ from proctor.core.files import digest
 from proctor.core.replies import Message, Reply
 
 LONG_TURN = 2000
-"""Characters."""
+"""An earlier turn with more characters than this is hashed by itself. See `request_hash`."""
 
 _digest_once = functools.lru_cache(1024)(digest)
 
@@ -26,26 +26,27 @@ def parsed(output: type[BaseModel], text: str) -> BaseModel | None:
 
 
 def grader_failure(question: Question, reply: Reply) -> str | None:
-    """Say why a grader's reply is no verdict, and the cure. Return None if it is one.
+    """Say why a grader's reply cannot be used, and the cure. Return None if it can be used.
 
-    A call that sets its own output cap may expect to be cut off, so that is no failure.
+    A call that sets its own output cap may expect to be cut off, so that is not a failure.
     """
     if reply.ending == "truncated" and (question.params or {}).keys().isdisjoint(OUTPUT_CAPS):
         return "the grader's reply was cut off. Raise its output cap"
     if reply.ending == "refused":
         return "the grader refused. Change the grader or its prompt"
     if not reply.tool_requests and not reply.text.strip():
-        return "the grader's reply has reasoning alone. Change the grader or its prompt"
+        return "the grader's reply has only reasoning. Change the grader or its prompt"
     if question.output_schema and not reply.tool_requests and reply.parsed is None:
         return "the grader's reply does not fit its schema. Change the grader or its prompt"
     return None
 
 
 def request_hash(question: Question, in_full: bool = False) -> str:
-    """Hash all that a question sends.
+    """Hash everything that a question sends.
 
-    An earlier reply counts by its id, so that a better reader of replies changes no hash. Unless
-    `in_full`, a long earlier turn counts by its own hash, so that a replay reads each only once.
+    An earlier reply is hashed by its id, so that an improved reply reader changes no hash. A long
+    earlier turn is replaced by its own cached hash, so that a replay reads it only once. `in_full`
+    turns that off, to match the hashes in older records.
     """
     earlier = 0 if in_full else len(question.messages) - len(own_messages(question.messages))
 

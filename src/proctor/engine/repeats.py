@@ -13,7 +13,7 @@ LONG_TEXT = 200
 
 
 def without_repeats(payload: Json, messages: Sequence[Message], logged: set[int]) -> Json:
-    """Leave out the long texts whose hashes are in `logged`, and add the others' to it."""
+    """Replace each long text that is in `logged` with a note, and add the others to `logged`."""
     own = [message.content for message in own_messages(messages)]
     earlier = messages[: len(messages) - len(own)]
     if sum(len(message.content) for message in earlier) <= LONG_CONVERSATION:

@@ -54,10 +54,10 @@ class Replay:
     task: Task[Any, Any]
     session: Session
     explore: bool = False
-    """Also run the attempts that have not begun, to see what they would ask."""
+    """Whether to run the attempts that have not begun too, to see what they would ask."""
     traces: list[tuple[Attempt, Trace]] = field(default_factory=list)
     has_news: bool = False
-    """Whether it worked out a result that the submission file should have and lacks."""
+    """Whether the pass worked out a result that the submission file should have and lacks."""
     _grades: dict[str, Grade] = field(default_factory=dict)
 
     async def run(self) -> "Replay":
@@ -81,7 +81,7 @@ class Replay:
 
     @property
     def is_saved(self) -> bool:
-        """For the record of a file alone: whether a run would have nothing to add to the file."""
+        """Whether a run would have nothing to add to the file that the record was read from."""
         return self.complete and not self.has_news
 
     @property
@@ -96,7 +96,8 @@ class Replay:
                 async with turn:
                     await self._guarded(self._solve, attempt, trace)
                 self.has_news |= attempt.name in results and self.benchmark.layout.keeps_results
-        elif session.reparse or session.rejudge:  # Unless this gives a result, the old one stands.
+        # The stored result stands unless this pass gives a new one.
+        elif session.reparse or session.rejudge:
             await self._guarded(self._solve, attempt, again := Trace(attempt.labels, None))
             trace.unjudged, fault = again.unjudged, again.fault
         if attempt.name in results and trace.is_whole:
@@ -131,7 +132,7 @@ class Replay:
     async def _guarded(
         self, work: Callable[[Attempt, Trace], Awaitable[None]], attempt: Attempt, trace: Trace
     ) -> None:
-        """Note in `trace` whatever keeps the benchmark's function from returning."""
+        """Run `solve` or `grade`, and note in `trace` whatever keeps it from returning."""
         try:
             await work(attempt, trace)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -149,7 +150,7 @@ class Replay:
             await trace.settle()
 
     def _reopen(self, trace: Trace) -> None:
-        """An overflow that nothing caught is an error like any other, and is asked again."""
+        """Forget a context overflow that the benchmark did not catch, so that it is asked again."""
         calls = self.session.record.calls
         for name, messages in trace.answered.items():
             if name in calls and calls[name].overflow is not None:
@@ -174,7 +175,7 @@ class Replay:
         return Grade(score, outcome, given.reason, given.detail)
 
     def result_if_any(self) -> TaskResult | None:
-        """Like `result`, for a run: scoring will say what is wrong with the benchmark's sums."""
+        """Return the result, or None if the benchmark cannot sum it up. Scoring will say why."""
         with contextlib.suppress(ProctorError):
             return self.result(without_answers=True)
         return None
@@ -246,6 +247,7 @@ class Replay:
 
 
 def _charged(name: str, outcome: Outcome, calls: Sequence[RecordedCall]) -> AttemptResult:
+    """Return an attempt's result with the cost and usage of these calls."""
     spends = [call.spend for call in calls]
     paid = [call for call, spend in zip(calls, spends, strict=True) if spend.replies]
     main = [call for call in paid if not (call.reply and call.reply.role)]
@@ -281,6 +283,6 @@ async def offline(
 
 @contextlib.contextmanager
 def replaying(benchmark: Eval, **always: Any) -> Generator[Callable[..., Replay]]:
-    """Give `offline` as a plain function of a task and a record, for code that is not async."""
+    """Yield `offline` as a plain function of a task and a record, for code that is not async."""
     with blocking() as wait:
         yield lambda task, record, **more: wait(offline(benchmark, task, record, **always, **more))

@@ -40,11 +40,12 @@ class Conflicts:
     _differences: dict[str, str] = field(default_factory=dict)
 
     def check_benchmark(self, *, has_files: bool) -> None:
-        """One benchmark cannot read another's files, so it would take them for damaged."""
+        """Refuse another benchmark's folder, whose files this one would take for damaged."""
         if has_files and self.found and self.found.benchmark != self.wanted.benchmark:
             raise self._other_benchmark(self.found.benchmark)
 
     def check_damage(self, task_id: str, damage: ProctorError) -> None:
+        """Refuse an unreadable file that is not damaged, but another benchmark's or strategy's."""
         saved = None
         strategies = {m.settings.get("--strategy") for m in (self.found, self.wanted) if m}
         if isinstance(damage, ForeignFile) and len(strategies) > 1:
@@ -80,7 +81,7 @@ class Conflicts:
                 self._differences["request"] = f"in task {replay.task.id}, {fault.difference}"
 
     def _check_role(self, role: str) -> None:
-        """A model that helped to solve is part of the experiment. One that only graded is not."""
+        """Note any change in a role that helped to solve. A role that only graded may change."""
         was, now = self.found and self.found.roles.get(role), self.wanted.roles.get(role)
         for key in (was | now) if was and now else ():
             if was and now and was.get(key) != now.get(key):
@@ -88,7 +89,7 @@ class Conflicts:
                 self._differences[f"{role}/{key}"] = f"for the role {role}, {change}"
 
     def _check_origins(self, task: Task[Any, Any], record: Record, *, is_ours: bool) -> None:
-        """A file that was copied in has only its own word for how it was made."""
+        """Compare the origin that a file states with this run, since it may have been copied in."""
         facts = {"config": self.config.name, "model_name": self.config.model_name}
         facts |= {} if is_ours else self.config.params
         for origin in record.origins:

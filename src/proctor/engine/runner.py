@@ -52,6 +52,7 @@ TURNS_TO_ASK = 3
 """Turns of the event loop that a new task takes to get its first requests to the gate."""
 HEARTBEAT = 0.5
 JOBS_LOG = "_jobs"
+"""The name of the log for calls that belong to a job and not to one task."""
 
 
 class Runner:
@@ -63,7 +64,7 @@ class Runner:
         watch: Callable[[Status], None] = lambda status: None,
         among: int = 1,
     ) -> None:
-        """`among` is how many runs share this process's open files."""
+        """Prepare a run. `among` is how many runs share this process's limit on open files."""
         self.stop = Stop()
         self.status = plan.first_status()
         self._plan = plan
@@ -151,7 +152,10 @@ class Runner:
         disk: Disk,
         resources: contextlib.AsyncExitStack,
     ) -> ModelClient:
-        """Each role has its own provider, rate budget and breaker. They share the cap and disk."""
+        """Make a role's client, with its own provider, rate budget and circuit breaker.
+
+        All the roles share the spend cap and the disk.
+        """
         plan, in_flight = self._plan, self._capacity
         if config is not plan.config:  # The main model's limit is kept by its tasks' slots.
             in_flight = min(in_flight, config.endpoint.max_concurrency or in_flight)
@@ -168,7 +172,7 @@ class Runner:
         return client
 
     async def _dispatch(self, queue: deque[str], tasks: asyncio.TaskGroup, gate: Gate) -> None:
-        """Start a task only when its request could go, so that a twin run can take the others."""
+        """Start each task only when its request could go, so that another run can take the rest."""
 
         async def handle(task_id: str, held: contextlib.AsyncExitStack) -> None:
             async with held:
@@ -198,7 +202,7 @@ class Runner:
                 left = burst = min(2 * burst, BURST) if keeps_up else 1
 
     async def _handle(self, task_id: str) -> None:
-        """Whatever goes wrong with one task, the others' paid requests must still land."""
+        """Run one task and catch its errors, so that other tasks' paid replies are still saved."""
         log = self._log(task_id)
         try:
             with self._timings.task(task_id):

@@ -29,7 +29,7 @@ def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]
 
 
 def share(ids: list[str], shard: str | None) -> list[str]:
-    """Return the tasks of the shard `I/N`, in their order. Which they are depends on no order."""
+    """Return the tasks of the shard `I/N` in the order given, which does not affect the choice."""
     if not shard:
         return ids
     index, shards = map(int, shard.split("/"))
@@ -51,7 +51,7 @@ def _listed(path: Path) -> list[tuple[str, str]]:
     lines = [line.partition("#")[0].strip(" \t\xa0,;\"'") for line in read_text(path).split("\n")]
     listed = [(f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line]
     if not listed:
-        raise ProctorError(f"{path} lists no task. Write one task id a line.")
+        raise ProctorError(f"{path} lists no task. Write one task id on each line.")
     return listed
 
 

@@ -1,4 +1,4 @@
-"""The state of one pass over a task: its record, and what each attempt has met."""
+"""The state of one pass over a task: its record, and what happened in each attempt."""
 
 import asyncio
 from collections import Counter
@@ -20,9 +20,9 @@ from proctor.engine.workspaces import Setup
 T = TypeVar("T")
 
 branch: ContextVar[str] = ContextVar("branch", default="")
-"""Which child of which `gather` or step is running. A replay repeats that, unlike any timing."""
+"""Which child of which `gather` or step is running. Unlike timing, this is the same on replay."""
 heard: ContextVar[str] = ContextVar("heard", default="")
-"""While grading, a hash of the calls whose replies the running code has had."""
+"""While grading, a hash of the calls whose replies the running code has received."""
 
 
 class ChangedRequest(ProctorError):
@@ -30,7 +30,7 @@ class ChangedRequest(ProctorError):
         self.difference = f"the call {name} was made with another request"
         super().__init__(
             f"The call {name} was made with another request. Give each request a name of its "
-            "own, and take clocks and chance from `ctx.step` and `ctx.random`."
+            "own, and get the time through `ctx.step` and random numbers from `ctx.random`."
         )
 
 
@@ -46,7 +46,7 @@ class Live(Referee, Protocol):
     async def execute(
         self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
     ) -> Json:
-        """Run code in the workspace of that name, after the `recorded` code. This saves nothing."""
+        """Run code in the named workspace, after the `recorded` code. This saves nothing."""
 
     def reopen(self, name: str) -> None: ...
 
@@ -68,7 +68,7 @@ class Session:
 
 @dataclass
 class Trace:
-    """What one attempt met. If anything was missing, its result is not final."""
+    """What happened in one attempt. If anything was missing from the record, it is not final."""
 
     labels: Mapping[str, int]
     live: Live | None
@@ -79,14 +79,15 @@ class Trace:
     """How many of the answered calls went to each role but the main one."""
     unjudged: bool = False
     unstepped: bool = False
+    """Whether a step, or something else besides a call or a verdict, was missing."""
     guards: bool = True
-    """False for a release 1 plug-in, which is meant to go on after a gap."""
+    """Whether `is_tainted` applies. A release 1 plug-in is meant to go on after a gap."""
     has_judged: bool = False
     fault: ProctorError | None = None
     gaps: dict[str, str] = field(default_factory=dict)
-    """For each thing that was missing, the branch that was told so."""
+    """For each thing that the record lacked, the `branch` that got an error in its place."""
     steps: set[str] = field(default_factory=set)
-    """A hash of the name of each step that it reached."""
+    """A hash of the name of each step that the attempt reached."""
     running: set[asyncio.Future[Any]] = field(default_factory=set)
     counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
     """How many groups and workspace runs each place has begun, which gives them their names."""
@@ -96,9 +97,10 @@ class Trace:
         return not (self.questions or self.unjudged or self.unstepped or self.fault)
 
     def is_tainted(self, but_for: str = "") -> bool:
-        """Return whether the running code may have been told of a gap, and gone on without it.
+        """Return whether the running code may have caught the error for a gap and gone on.
 
-        What it asks or works out then is not what a replay will, so none of it may be recorded.
+        A later replay, with the gap filled, would ask and compute other things, so nothing that
+        such code does may be recorded.
         """
         running = branch.get()
         return self.guards and any(
@@ -123,4 +125,5 @@ class Trace:
             if waiting := [task for task in tasks if not task.done()]:
                 await asyncio.wait(waiting)
             for task in tasks:
-                task.cancelled() or task.exception()  # Or asyncio reports it as unseen.
+                # Fetch the exception, or asyncio warns that nobody did.
+                task.cancelled() or task.exception()

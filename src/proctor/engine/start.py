@@ -21,13 +21,15 @@ from proctor.engine.runner import Runner
 from proctor.engine.stop import on_interrupt
 from proctor.store.status import Status
 
-INTERRUPTED = "Letting the requests in flight land. Interrupt again to give them up."
+INTERRUPTED = "Letting the requests in flight finish. Interrupt again to give them up."
 
 Execute = Callable[[Mapping[str, Plan]], dict[str, Status]]
 
 embedded: ContextVar[Future[None] | None] = ContextVar("embedded", default=None)
-"""Set when Proctor runs inside a user's program, which keeps its own signals. Ctrl-C then ends in
-KeyboardInterrupt, and finishing this future interrupts the runs too."""
+"""Set when Proctor runs inside a user's program, which keeps its own signal handlers.
+
+Ctrl-C then ends in KeyboardInterrupt. Finishing this future also interrupts the runs.
+"""
 
 
 class Display(Protocol):
@@ -53,8 +55,8 @@ def start(
 ) -> dict[str, Status]:
     """Carry out the plans, and return their statuses by the same labels.
 
-    `during` is entered once nothing can refuse the runs, and left when they have ended. `rounds`
-    may carry out the plans piece by piece, on one spend cap.
+    `during` is entered once the runs have passed every check, and left when they have ended.
+    `rounds` may carry out the plans piece by piece, under one spend cap.
     """
     settings, cancel = next(iter(plans.values())).settings, embedded.get()
     _check_options(plans, settings)
@@ -96,7 +98,7 @@ def start(
 
 
 class _InThisProcess:
-    """Runs side by side in one event loop. A notebook's classes could not reach a child."""
+    """Carries out plans in one event loop, since a notebook's classes cannot be sent to a child."""
 
     def __init__(self, plans: Mapping[str, Plan], cap: SpendCap | None, display: Display) -> None:
         self.interrupted, self.statuses, self._runners = False, dict[str, Status](), list[Runner]()
@@ -106,13 +108,13 @@ class _InThisProcess:
             self.statuses[label] = runner.status
 
     def interrupt(self) -> None:
-        """The first lets the requests in flight land, and the second gives them up."""
+        """Stop the runs. The first call waits for requests in flight; the second drops them."""
         for runner in self._runners:
             runner.stop.interrupt(give_up=self.interrupted)
         self.interrupted = True
 
     async def run(self) -> None:
-        """One run's failure is raised only once the others' paid requests have landed."""
+        """Run all the plans. A failure is raised only after the others' paid replies are saved."""
         runs = (runner.run() for runner in self._runners)
         for ending in await asyncio.gather(*runs, return_exceptions=True):
             if isinstance(ending, BaseException):
@@ -120,7 +122,7 @@ class _InThisProcess:
 
 
 def _check_options(plans: Mapping[str, Plan], settings: RunSettings) -> None:
-    """An option that no run heeds would silently give another experiment than was meant."""
+    """Refuse an option that no run uses, since the user meant a different experiment."""
     benchmarks = [plan.benchmark for plan in plans.values()]
     heeded = {n for b in benchmarks for options in b.all_options for n in options.model_fields_set}
     heeded |= {"strategy"} if benchmarks[0].chosen_strategy else set()

@@ -11,7 +11,7 @@ ECHO = 0.05
 
 
 class Stopped(Exception):
-    pass
+    """The run is ending, so the wait or the request was given up."""
 
 
 class Switch:
@@ -45,6 +45,8 @@ class Switch:
 
 
 class Stop:
+    """Tells a run to stop. Each switch ends one kind of waiting: see `because` and `interrupt`."""
+
     def __init__(self) -> None:
         self.waiting = Switch()
         """Guards everything that waits to send."""
@@ -67,7 +69,7 @@ class Stop:
 
 
 def interrupts() -> list[signal.Signals]:
-    """Under `nohup`, a closed terminal is none."""
+    """List the signals that interrupt a run. SIGHUP is left out if ignored, as under `nohup`."""
     hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 
@@ -93,7 +95,10 @@ def on_interrupt(callback: Callable[[], None]) -> Generator[None]:
 
 
 async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
-    """On Python 3.11, `asyncio.wait_for` can swallow the cancellation that a Switch sends."""
+    """Wait for an event, or until the time is up.
+
+    This avoids `asyncio.wait_for`, which on Python 3.11 can swallow a Switch's cancellation.
+    """
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

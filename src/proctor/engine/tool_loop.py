@@ -11,7 +11,7 @@ from proctor.core.replies import Ending, Message, Reply, ToolRequest
 from proctor.core.tools import BadCall, TypedTool
 
 CUT_SHORT = "#cut_short"
-"""A step under the name of a loop's last call, if the model never answered. It says why."""
+"""The name of the step that says why a loop ended with no answer. It is under the last call."""
 
 
 async def run_tools(

@@ -7,7 +7,7 @@ from proctor.core.record import RecordedCall
 from proctor.core.replies import Message, Reply, Usage
 
 MIN_WORDS = 500
-"""A shorter prompt fits any context."""
+"""A prompt with fewer words than this fits any context."""
 SIGNS = {
     "prompt_cut": "counted far too few prompt tokens, so the server may have cut the prompt. "
     "Raise its context length (for Ollama, num_ctx)",
@@ -17,7 +17,10 @@ SIGNS = {
 
 
 def was_cut(messages: Sequence[Message], usage: Usage | None) -> bool:
-    """Every tokenizer spends about a token on a word at least, so half as many is far too few."""
+    """Return whether the server counted too few tokens to have read the whole prompt.
+
+    Every tokenizer needs about one token a word or more, so half as many is far too few.
+    """
     if not usage or not usage.input:
         return False
     most = max(2 * usage.input, MIN_WORDS)
@@ -29,6 +32,7 @@ def was_cut(messages: Sequence[Message], usage: Usage | None) -> bool:
 
 
 def signs(call: RecordedCall) -> Iterator[str]:
+    """Yield the keys of `SIGNS` that a call's reply shows."""
     if reply := call.reply:
         if reply.prompt_was_cut if reply.request_hash else was_cut(call.prompt, reply.usage):
             yield "prompt_cut"

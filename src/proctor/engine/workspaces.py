@@ -14,7 +14,7 @@ from proctor.judge.process import PythonProcess
 MOST_ALIVE = 128
 """Processes that a run keeps. Past that, the one that has been idle longest is ended."""
 REBUILD_ALLOWANCE = 3
-"""Code that is run again gets this many times its time, since it must not fail now."""
+"""When code is run again, its time limit is multiplied by this, since it must not fail now."""
 SETUP_SECONDS = 120
 PIECES_AT_ONCE = 100
 """A strict workspace is rebuilt in batches, since none of its code has failed."""
@@ -43,7 +43,7 @@ class Workspaces:
     def __init__(self, settings: Judging) -> None:
         self._settings = settings
         self._kept: dict[tuple[str, str], _Kept] = {}
-        """From the least recently used."""
+        """Ordered from the least recently used to the most."""
 
     async def run(
         self,
@@ -69,7 +69,8 @@ class Workspaces:
                 )
                 if setup.strict and ran.failed:
                     raise JudgeFault(_last_line(ran))
-                kept.process = None if ran.restarted else process  # The next needs its setup.
+                # After a restart, the next run builds a new process, so that the setup runs again.
+                kept.process = None if ran.restarted else process
             finally:
                 if process and not kept.process:
                     await process.aclose()
@@ -90,9 +91,9 @@ class Workspaces:
 
 
 async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json]) -> None:
-    """Run the setup, and then again what the process has run since it last restarted."""
+    """Run the setup, then repeat all the code that the process has run since its last restart."""
     if setup.code and (ran := await process.run(setup.code, seconds=SETUP_SECONDS)).failed:
-        raise JudgeFault(f"It could not be set up. {_last_line(ran)}")
+        raise JudgeFault(f"Its setup code failed. {_last_line(ran)}")
     restarts = [n for n, entry in enumerate(inputs, 1) if entry["ran"]["restarted"]]
     size = PIECES_AT_ONCE if setup.strict else 1
     for start in range(max(restarts, default=0), len(inputs), size):

@@ -9,7 +9,8 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 def write_atomic(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace `path` in one step. When `durable`, the new content also survives a power cut."""
-    # A fixed name, so that a later write reuses what a kill left. Callers hold a lock on `path`.
+    # The name is fixed, so that a later write reuses the file that a kill left behind. Callers hold
+    # a lock on `path`.
     temporary = path.with_name(f".{path.name}.tmp")
     try:
         with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
@@ -58,7 +59,10 @@ def sync_folder(path: Path) -> None:
 
 
 class _Opened:
-    """A bare descriptor. Python's files make twice the system calls, and each gives up the GIL."""
+    """An open file descriptor.
+
+    Python's file objects make twice the system calls, and each call gives up the GIL.
+    """
 
     def __init__(self, path: Path, flags: int) -> None:
         self._descriptor = os.open(path, flags | _BINARY, 0o666)

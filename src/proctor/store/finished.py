@@ -1,4 +1,4 @@
-"""What is noted of each task as it is saved, so that later commands need not work it out again."""
+"""Notes on saved tasks (which are complete, and their grades), to spare later commands the work."""
 
 import contextlib
 import json
@@ -16,16 +16,16 @@ from proctor.store.folder import Folder
 
 @dataclass
 class Finished:
-    """The complete submissions. One that has changed since, or is not listed, is read in full."""
+    """A list of complete submissions, which a resume can skip while they are unchanged."""
 
     folder: Folder
     key: str | None
-    """Stands for all that completeness depends on, but the submission. None turns this off."""
+    """A hash of all that completeness depends on besides the submission. None disables the list."""
     _lines: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, folder: Folder, facts: object, inputs: list[Path]) -> "Finished":
-        """`inputs` are the dataset and any other files or folders that grading reads."""
+        """Key the list by `facts` and `inputs`: the dataset and other paths that grading reads."""
         stamps = [_stamps(path) for path in inputs]
         return cls(folder, digest([facts, stamps]) if stamps and stamps[0] else None)
 
@@ -54,7 +54,7 @@ class Finished:
                 write_atomic(self._path, "\n".join([*self._lines, ""]), durable=False)
 
     def add(self, task_id: str) -> None:
-        """The caller holds the task's claim."""
+        """Append a complete submission to the list on disk. The caller holds the task's claim."""
         if line := self._line(file_stem(task_id)):
             with contextlib.suppress(OSError):
                 append_line(self._path, line)
@@ -69,7 +69,7 @@ class Finished:
 
 class Graded(BaseModel, defer_build=True):
     size: int
-    """Of the submission. Unlike its times, that survives a copy."""
+    """The submission's size, which shows a change. Unlike its times, it survives a copy."""
     result: TaskResult
 
 

@@ -54,7 +54,7 @@ class Folder:
         return self.records / "verdicts" / f"{file_stem(task_id)}.jsonl"
 
     def drop_journal(self, task_id: str) -> None:
-        """Once the submission holds all that it did."""
+        """Delete a task's journal. Do this only once the submission holds everything in it."""
         self.verdicts_file(task_id).unlink(missing_ok=True)
         self.journal_file(task_id).unlink(missing_ok=True)
 
@@ -66,7 +66,7 @@ class Folder:
         return {path.stem for path in (self.records / "journal").glob("[!.]*.jsonl")}
 
     def claim(self, task_id: str) -> Lock | None:
-        """None while another process works on the task."""
+        """Lock a task for this process. Return None if another process is working on it."""
         return Lock.attempt(self.records / "claims" / f"{file_stem(task_id)}.lock")
 
     def keep_copy(self, path: Path) -> Path:
@@ -81,14 +81,14 @@ class Folder:
 
     @property
     def merge_mark(self) -> Path:
-        """While this exists the folder lacks tasks that are paid for, so nothing may use it."""
+        """A file that exists while a merge is unfinished. Nothing may use the folder till then."""
         return self.records / "merging"
 
     def manifest(self, *, while_merging: bool = False) -> Manifest | None:
         path = self.manifest_file
         if not while_merging and self.merge_mark.exists():
             raise ProctorError(
-                f"A merge into {self.path} has not finished. If it was stopped, give the same "
+                f"A merge into {self.path} has not finished. If it was stopped, run the same "
                 "`proctor merge` again."
             )
         if not path.exists():
@@ -115,11 +115,11 @@ class Folder:
                 self.write_manifest(manifest)
 
     def lock(self) -> Lock:
-        """Held while the manifest changes."""
+        """Wait for the lock that is held while the manifest changes."""
         return Lock.wait(self.records / "manifest.lock")
 
     def announce(self, run_id: str) -> Lock:
-        """Held for as long as a run lives. It also clears away the status of ended runs."""
+        """Take the lock that shows a run to be alive, and remove the status of ended runs."""
         for path in (self.records / "runs").glob("*.json"):
             if not is_held(path.with_suffix(".lock")):
                 path.unlink(missing_ok=True)
@@ -135,7 +135,7 @@ class Folder:
             write_atomic(path, json.dumps(status.model_dump()), durable=False)
 
     def status(self) -> Status | None:
-        """Of the runs that are going on here, or else of the last one."""
+        """Return the combined status of the live runs here, or else that of the last run."""
         live, found = self.live_runs(), []
         for path in (self.records / "runs").glob("[!.]*.json"):
             with contextlib.suppress(ProctorError):
@@ -150,15 +150,15 @@ class Folder:
 
 
 def as_text(submission: Submission) -> str:
-    """The standard library indents in Python, which takes a grid's cells thirty times as long."""
+    """Format a submission as indented JSON. For grids, pydantic is 30 times as fast as `json`."""
     try:
         return to_json(submission, indent=4, ensure_ascii=True).decode() + "\n"
-    except ValueError:  # Half of a surrogate pair.
+    except ValueError:  # Pydantic refuses half of a surrogate pair.
         return json.dumps(submission, indent=4) + "\n"
 
 
 def find_folders(root: Path) -> dict[str, Folder]:
-    """Every folder at or below `root` that Proctor has run in, by its path from there."""
+    """Find the folders at or below `root` that Proctor has run in, keyed by relative path."""
     found = {}
     for parent, children, _ in os.walk(root):
         if ".proctor" in children:

@@ -37,11 +37,15 @@ class Paid(NamedTuple):
 
     @property
     def certainty(self) -> tuple[bool, float]:
+        """A sort key for two accounts of one request: a reply wins, and then the higher cost."""
         return bool(self.spend.replies), self.spend.cost
 
 
 class Journal:
-    """Verdicts have a file of their own, since they are large and scoring never needs them."""
+    """A task's journal file, and what it holds so far.
+
+    Verdicts go in a second file, since they are large and scoring never needs them.
+    """
 
     def __init__(self, path: Path, verdicts: Path) -> None:
         self.path = path
@@ -55,7 +59,7 @@ class Journal:
         self.charged: dict[str, list[tuple[Usage, Cost]]] = defaultdict(list)
         """Requests that gave no reply, and whose usage the provider did report."""
         self.duplicates: dict[str, Paid] = {}
-        """By request id, what a merge found paid for in another copy of the task."""
+        """The requests that a merge found paid for in another copy of the task, by their ids."""
         self._charged_tries: dict[str, dict[str, Paid]] = defaultdict(dict)
         self._last_try: dict[str, str] = {}
         self._file, self._verdicts = Appender(path), verdicts
@@ -101,7 +105,10 @@ class Journal:
                 record.verdicts.setdefault(judgement.key, judgement)
 
     def unsaved(self, saved: Collection[str], *, grading: bool = False) -> Spend:
-        """Add up what solving or grading paid, or may have, besides the replies with these ids."""
+        """Add up what was paid, or may have been, besides the replies whose ids are `saved`.
+
+        This counts the calls of `solve` or, with `grading`, those of `grade`.
+        """
         ours = {*saved, *(reply.request_id for reply in self.replies.values())}
         extra = {i: one for i, one in self.duplicates.items() if i not in ours}
         spends = [
@@ -132,7 +139,7 @@ class Journal:
         self._add("overflow", name, request_hash=request_hash, prompt=_plain(prompt))
 
     def reopen(self, name: str) -> None:
-        """Take back an overflow that nothing was built on, so that a later run asks again."""
+        """Forget a context overflow that was not handled, so that a later run asks again."""
         self._add("reopened", name)
 
     def stepped(self, name: str, value: Any) -> None:

@@ -12,13 +12,14 @@ from filelock import lock_descriptor
 
 @dataclass(frozen=True)
 class Lock:
-    """A held lock. Its file goes on release, so that a finished run leaves no litter."""
+    """A held lock. Releasing it deletes its file, so that a finished run leaves none behind."""
 
     path: Path
     descriptor: int
 
     @classmethod
     def attempt(cls, path: Path) -> Self | None:
+        """Take the lock without waiting. Return None if it is held."""
         while True:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             if not lock_descriptor(descriptor, blocking=False):

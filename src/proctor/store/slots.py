@@ -9,7 +9,7 @@ from proctor.core.files import as_file_name
 from proctor.store.locks import Lock
 
 PATIENCE = 1.0
-"""Seconds after which the turnstile is passed by: its holder may have been suspended."""
+"""Seconds after which a waiter skips the turnstile, whose holder may have been suspended."""
 
 
 class Slots:
@@ -20,7 +20,11 @@ class Slots:
         self._contended = False
 
     async def take(self) -> Lock:
-        """Slots go to the process at the turnstile, so that none keeps them all."""
+        """Wait for a free slot, and return its lock.
+
+        Only the process that holds the turnstile, a further lock, looks for a slot. One that had to
+        wait there pauses before its next turn, so that no process keeps all the slots.
+        """
         began = time.monotonic()
         while self._contended or not (turnstile := Lock.attempt(self._turnstile)):
             self._contended = False

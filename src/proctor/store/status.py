@@ -10,7 +10,7 @@ State = Literal[
 
 
 class Budget(BaseModel):
-    """A rate limit, and what its last period has seen."""
+    """A rate limit, and how much of it was used in the last period."""
 
     key: str
     name: str
@@ -28,9 +28,9 @@ class Projection(BaseModel):
 
     dollars: float
     error: float | None
-    """The standard error. One task gives none."""
+    """The standard error, or None if there is only one task to go by."""
     tasks: int
-    """How many it goes by."""
+    """How many finished tasks the projection rests on."""
     worst: float | None
 
 
@@ -40,7 +40,7 @@ class Status(BaseModel):
     provider: str
     state: State = "starting"
     reason: str | None = None
-    """Why it stopped early."""
+    """Why the run stopped early."""
     total: int
     done: int
     """Complete tasks, whichever run completed them."""
@@ -70,7 +70,7 @@ class Status(BaseModel):
 
     @staticmethod
     def merged(twins: list["Status"]) -> "Status":
-        """Several processes at work in one folder, as one run."""
+        """Combine the statuses of several processes that work in one folder."""
         widest = max(twins, key=lambda status: (status.total, -status.started))
         summed = ("handled", "in_flight", "errors", "replies", "spent", "unpriced")
         update = {name: sum(getattr(twin, name) for twin in twins) for name in summed}
@@ -80,15 +80,17 @@ class Status(BaseModel):
         return widest.model_copy(update=update)
 
     def after(self, earlier: "Status") -> "Status":
-        """This round of a command, with what its earlier rounds took."""
+        """Return this round's status with the errors and spend of earlier rounds added."""
         summed = ("errors", "replies", "spent", "unpriced")
         return self.model_copy(update={n: getattr(self, n) + getattr(earlier, n) for n in summed})
 
     def mark_killed(self) -> None:
-        """For a run whose process is gone without a last word."""
+        """Record that the run's process is gone, unless the run had already ended."""
         if self.is_live:
             self.state, self.in_flight = "killed", 0
-            self.reason = "The process was killed or crashed. Its figures are the last it gave."
+            self.reason = (
+                "The process was killed or crashed. These are the last figures it reported."
+            )
 
     @property
     def exit_code(self) -> int:

@@ -9,7 +9,7 @@ from proctor.store.atomic import append_line
 
 
 class VerdictLog:
-    """Holds only each verdict's offset in memory. A file that stays empty is removed."""
+    """Keeps only each verdict's offset in memory. A file that stays empty is removed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

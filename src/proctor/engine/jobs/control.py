@@ -18,8 +18,8 @@ from proctor.providers.base import ProviderError, RateLimited, Rejected, Request
 
 T = TypeVar("T")
 
-# A job that was created a moment ago may be unknown to the server that a poll reaches.
 NOT_FOUND_TIMES = 3
+"""How many 404s in a row mean "not found". The server may not yet know of a new job."""
 
 
 class NotFound(Exception):

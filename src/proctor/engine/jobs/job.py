@@ -90,7 +90,7 @@ class Job:
     """Whether the user has agreed to pay again if the provider cannot find this job."""
     warn: Callable[[str], None]
     task_finishes: Callable[[], Awaitable[bool]]
-    """Waits for the task that the job belongs to. False if the run ends first."""
+    """Waits for the job's task to finish. Returns False if the run ends first."""
     results: asyncio.Future[Results] = field(default_factory=asyncio.Future)
     _missing_since: float | None = None
 

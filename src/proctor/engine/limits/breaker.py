@@ -8,7 +8,8 @@ from proctor.engine.stop import Stop, wait_at_most
 from proctor.providers import awake
 from proctor.providers.base import ProviderError, RateLimited, TryAgain, Unexplained
 
-# The pause doubles with each trip, from a 64th of the recovery time: three recoveries in all.
+# The run stops after this many trips. The pause starts at a 64th of the recovery time and doubles
+# with each trip, so the pauses come to about three recovery times in all.
 MAX_TRIPS = 9
 # While only one task has failed, its prompt may be the cause, so the run must go on.
 MAX_TRIPS_OF_ONE_TASK = 4
@@ -37,7 +38,7 @@ class Breaker:
         return self._failures >= self._endpoint.circuit_breaker_threshold + self._in_flight
 
     async def wait(self) -> None:
-        """While open, let one probe through after each pause."""
+        """Wait while the breaker is open. After each pause, one request goes through as a probe."""
         while self.is_open and (delay := self._next_probe - time.monotonic()) > 0:
             self._replied.clear()
             await wait_at_most(delay, self._replied)

@@ -1,4 +1,4 @@
-"""Everything that a request waits for before it is sent, and the accounts settled after."""
+"""Everything that a request waits for before it is sent, and the accounting once it has ended."""
 
 import asyncio
 import contextlib
@@ -70,11 +70,11 @@ class Gate:
 
     @property
     def keeps_up(self) -> bool:
-        """Whether requests have gone, and none is waiting."""
+        """Whether a request has been admitted and none is now waiting."""
         return bool(self._first_ended) and not self._queued
 
     async def room(self, *, at_once: bool) -> None:
-        """Wait until a new task's request would go soon or, for one that takes a slot, at once."""
+        """Wait until a new task's request could be sent soon or, with `at_once`, straight away."""
         while self._queued >= (1 if at_once else MAX_QUEUED):
             self._shortened.clear()
             await self._shortened.wait()

@@ -1,4 +1,7 @@
-"""One rate budget for every Proctor process on the machine: lock, book, unlock, then sleep."""
+"""One rate budget for every Proctor process on the machine, kept in a shared file.
+
+A process locks the file, books its request, and unlocks the file before it sleeps.
+"""
 
 import asyncio
 import contextlib
@@ -69,7 +72,7 @@ class Ledger:
                 await wait_at_most(delay, self._refunded)
 
     async def sent(self, ticket: Ticket) -> None:
-        """Move a booking to now, when the request has left. The server counts it from here."""
+        """Move a booking to now, when the request has left, since the server counts from then."""
         if not ticket.sent and self._limit.period > 0:
             async with self._pace() as pace:
                 ticket.slot, ticket.sent = pace.move(ticket.slot, ticket.load, self._limit), True
@@ -94,7 +97,8 @@ class Ledger:
                     self._refunded.set()
 
     async def slow_down(self, ticket: Ticket, retry_after: float | None) -> None:
-        # A wait that is too long ends this run, and must not hold up one with another key.
+        # A Retry-After that is too long stops this run. It must not also pause a run that has
+        # another key.
         pause = 0 if (retry_after or 0) > self._longest_pause else retry_after
         async with self._pace() as pace:
             pace.slow_down(ticket.started, pause, self._limit)

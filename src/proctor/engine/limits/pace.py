@@ -10,12 +10,13 @@ from proctor.config.models import RateLimit
 FASTEST, SLOWEST = 200.0, 1 / 60
 """The range, in requests a second, within which a 429 sets the pace."""
 CUT = 0.7
+"""The factor by which a 429 slows the pace."""
 SIGNIFICANT_RUN = 4
 """A run of accepted requests that is shorter than this may be chance."""
 SLOTS = 200
 """History is kept in this many slots a period, so that its size does not grow with the rate."""
 UNSENT = 5.0
-"""A start is booked this far ahead until it has really left, however long connecting takes."""
+"""A request is booked this many seconds ahead until it has left, since connecting takes time."""
 GRACE = 1.0
 """A waiting process that is this many seconds late is assumed dead, and leaves the queue."""
 
@@ -52,7 +53,8 @@ class Slowdown:
     def refused(self, started: float, now: float, retry_after: float | None, period: float) -> bool:
         """Record a 429. Return False if it shows that the pace is not the cause."""
         self.accepted -= started > self.since
-        if started <= self.cut_at:  # One cut answers for all the requests that were already out.
+        # The last cut already allowed for requests that were sent before it.
+        if started <= self.cut_at:
             return True
         run, pace = self.run - 1, self.pace_at(now, period)
         self.run, self.cut_at = 0, now
@@ -66,7 +68,8 @@ class Slowdown:
         if run:
             # What the server has accepted all along is within its limit.
             proven = self.accepted / (now + (retry_after or 0) - self.since)
-            if retry_after is not None:  # So is this run, spread over the wait that it asks for.
+            # This run is within the limit too, if it is spread over the server's Retry-After.
+            if retry_after is not None:
                 proven = max(proven, 0.95 / (1 / pace + retry_after / run))
             pace = max(pace * CUT, min(proven, pace * 0.95), SLOWEST)
         self.pace = pace
@@ -89,6 +92,8 @@ class Load(NamedTuple):
 
 
 class Waiter(NamedTuple):
+    """A process in the queue. It loses its place at the time `lapses`."""
+
     lapses: float
     load: Load
     interval: float
@@ -137,11 +142,11 @@ class Pace:
         self.queue[waiter] = Waiter(self.clock + back_in + GRACE, load, self.interval(limit))
 
     def start(self, waiter: str, load: Load, limit: RateLimit) -> float:
-        """Book a start. Returns its slot, which `move` takes once the request has left."""
+        """Book a request. Return its slot, which `move` takes once the request has left."""
         self.queue.pop(waiter, None)
         interval = self.interval(limit)
         due = self.last + interval
-        # A timer's lateness is made up; an idle spell is not, as that would be a burst.
+        # Catch up after a late timer, but not after an idle spell, which would cause a burst.
         self.last = due if self.clock - due < max(interval / 3, 0.005) else self.clock
         if self.slowdown:
             self.slowdown.started()
@@ -188,7 +193,7 @@ class Pace:
         return Load(*map(sum, zip(Load(0), *recent, strict=True)))
 
     def _room_at(self, need: Load, limit: RateLimit) -> Iterator[float]:
-        """For each limit, when enough of the history has left the window for `need` to fit."""
+        """Yield, for each limit, the time when the window will have room for `need`."""
         if limit.period <= 0:
             return
         newest_first = sorted(self.history.items(), reverse=True)
@@ -217,7 +222,7 @@ class Pace:
 
 
 def window(limit: RateLimit) -> float:
-    """The period, with a margin for requests that take unequal times to reach the server."""
+    """Return the period, with a margin for requests that take unequal times to reach the server."""
     period = max(limit.period, 0) / min(limit.rate, 1)
     return period + min(period * 0.03, 0.5)
 

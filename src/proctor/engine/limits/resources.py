@@ -14,7 +14,7 @@ from proctor.engine.stop import Stop, Stopped
 
 MAX_IN_FLIGHT = 1000
 SPARE = 8 * MB
-"""Bytes to leave free. As many again are held in case another program fills the disk."""
+"""Bytes to leave free. A spare file holds as many again, in case another program fills the disk."""
 BYTES_PER_TOKEN = 16
 """Four bytes in each of four copies: the journal's text and thoughts, log and submission."""
 
@@ -25,7 +25,9 @@ def capacity() -> int:
         return MAX_IN_FLIGHT
     import resource
 
-    each, spare = 3, 200  # A claim, a slot and a socket; then idle sockets and passing files.
+    # Each task has a claim, a slot and a socket. The spare ones are for idle sockets and files that
+    # are open briefly.
+    each, spare = 3, 200
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_IN_FLIGHT * each + spare
     if 0 <= soft < wanted:
@@ -64,5 +66,5 @@ class Disk:
             self._freed.set()
 
     def release(self) -> None:
-        """Give up the space that was held."""
+        """Free the spare file's space."""
         self._spare_file.close()

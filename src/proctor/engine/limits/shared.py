@@ -21,7 +21,7 @@ class CorruptFile(Exception):
 
 
 class SharedFile:
-    """One line under a lock. A checksum leads it, so that damage is never read as data."""
+    """A file of one line, used under a lock. A checksum keeps damage from being read as data."""
 
     def __init__(self, path: Path) -> None:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
@@ -32,7 +32,8 @@ class SharedFile:
     @contextlib.asynccontextmanager
     async def locked(self) -> AsyncGenerator[None]:
         """Hold the lock. Never await inside: it does not keep out this process's own tasks."""
-        waited = 0.0  # Pauses are summed, so that a time when we were suspended does not count.
+        # Sum the pauses instead of reading a clock, so that time spent suspended does not count.
+        waited = 0.0
         while not lock_descriptor(self._file.fileno(), blocking=False):
             if waited >= LONG_WAIT and not self._warned:
                 self._warned = True

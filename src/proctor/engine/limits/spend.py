@@ -56,7 +56,7 @@ def require_bound(config: ModelConfig) -> None:
         cure = str(output_cap_problem(config))
     elif unpriced := [tier for tier in config.dearest_tiers if tier not in config.multipliers]:
         example = f"multipliers: {{{unpriced[0]}: 3}}"
-        cure = f"Add to its pricing the factor for its tier, as in `{example}`"
+        cure = f"Add its tier's multiplier to its pricing, as in `{example}`"
     elif extras := [key for key in PRICED_APART if config.body.get(key)]:
         cure = f"Take out {extras[0]}, whose use is billed on top of the reply"
     else:
@@ -79,12 +79,12 @@ class SpendReservations:
         self._spent = 0.0
         self._reserved: list[float] = []
         self._overshoot = 0.0
-        """The most by which a reply has beaten its worst case, as when a server ignores the cap."""
+        """The most by which a reply has cost more than its worst case, as when a cap is ignored."""
 
     async def reserve(
         self, messages: Sequence[Message], config: ModelConfig, *, wait: bool = True
     ) -> float:
-        """Reserve a request's worst case, waiting for room. Raise Stopped if none can come."""
+        """Reserve a request's worst case, waiting for room. Raise Stopped if it can never fit."""
         amount = self._worst_case(messages, config)
         while True:
             async with self._file.locked():
@@ -130,7 +130,10 @@ class SpendReservations:
 
     def _exhausted(self, gone: float, amount: float) -> str:
         if not self._cap.hard:
-            return f"The spend has outgrown its estimate and --cost-limit (${self._cap.dollars:g})."
+            return (
+                f"The run has cost more than its estimate, and reached --cost-limit "
+                f"(${self._cap.dollars:g})."
+            )
         config = self._config
         reason = (
             f"Stopped by --max-cost (${self._cap.dollars:g}): ${gone:.4f} is spent or may have "
