@@ -102,6 +102,7 @@ def test_a_vendors_key_is_not_sent_to_another_address(work, monkeypatch):
         ("--config fake --sweep top_p=0,1 --set top_p=1", "both set and swept"),
         ("--config fake --sweep num_attempts=1,2 --num_attempts 3", "also given to --sweep"),
         ("--config fake --sweep extra_headers.key=sk-secret,b", "folders' names"),
+        ("--config fake --sweep extra_body.api_key=sk-secret,b", "folders' names"),
         ("--config fake --repeats 2 --set seed=1", "not be independent"),
         ("--config fake --datasets arc-agi-2", "proctor data fetch arc-agi-2"),
         ("--config fake --until-decided", "two runs"),

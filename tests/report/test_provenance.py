@@ -92,6 +92,56 @@ def test_no_key_is_in_a_result(work):
     assert "--note https://127.0.0.1/v1" in texts[0]
 
 
+GUARDED = """
+from pydantic import Field
+from proctor.plugin import Eval
+
+class Guarded(Eval):
+    class Options(Eval.Options):
+        password: str = Field("", description="what the reply must hold")
+        answer_key: str = Field("", description="the column of the answer")
+
+    def tasks(self, path):
+        for name in ("one", "two"):
+            yield name, name, {"reference_answer": True}[self.options.answer_key]
+
+    async def solve(self, problem, ctx):
+        return (await ctx.ask("it", problem)).text
+
+    async def grade(self, result, answer, ctx):
+        await ctx.ask("mark", result, model="grader")
+        return self.options.password == "hunter2-" * 2
+"""
+
+
+@pytest.mark.parametrize("was_stored_raw", [False, True])
+def test_no_key_is_in_a_runs_files_and_the_run_resumes(work, monkeypatch, was_stored_raw):
+    work.model(extra_body={"api_key": SECRET, "eos_token": "</s>"})
+    flags = ("--benchmark", work.write("guarded.py", GUARDED), "--role", "grader=fake")
+    flags += ("--password", "hunter2-" * 2, "--answer-key", "reference_answer")
+    with monkeypatch.context() as older:
+        if was_stored_raw:
+            older.setattr("proctor.core.redaction._is_key", lambda *_: False)
+        assert work.run(*flags, "--limit", 1).code == 0
+    assert work.run(*flags).code == work.run(*flags).code == 0
+    assert [seen.body["api_key"] for seen in work.fake.requests] == [SECRET] * 4
+    written = [f for root in (work.out, work.path / "logs") for f in root.rglob("*") if f.is_file()]
+    holding = {file.stem for file in written if b"hunter2" in file.read_bytes()}
+    assert holding == ({"one"} if was_stored_raw else set())
+    assert work.submission("two")["params"]["extra_body"]["eos_token"] == "</s>"
+    figures = work.score()
+    assert figures["score"] == 2 and "password was not stored" in figures["amendments"][0]
+    refused = work.run(*flags, "--set", "extra_body.api_key=hunter2-other").err
+    assert "another experiment: extra_body" in refused and "hunter2" not in refused
+
+
+def test_a_graders_key_is_not_needed_to_find_its_replies(work):
+    work.model(extra_body={"api_key": SECRET})
+    flags = ("--benchmark", work.write("guarded.py", GUARDED), "--role", "grader=fake")
+    assert work.run(*flags, "--answer-key", "reference_answer").code == 0
+    assert work.score()["answered_tasks"] == 2
+
+
 def test_no_key_is_in_a_label(work):
     write_run(work, "m", 4)
     write_manifest(work, "m")

@@ -14,6 +14,7 @@ from proctor.config.settings import SUBMISSIONS, MatrixSettings
 from proctor.core.errors import UnknownConfig, UsageError
 from proctor.core.files import Json, as_file_name, file_stem
 from proctor.core.options import spellings
+from proctor.core.redaction import keys_in
 
 
 class Experiment(NamedTuple):
@@ -131,13 +132,13 @@ def _changes(settings: MatrixSettings, options: dict[str, str]) -> Json:
 
 
 def _sweep(settings: MatrixSettings, changes: Json) -> Iterator[Json]:
-    for key in settings.sweep:
+    for key, values in settings.sweep.items():
         if key in changes:
             raise UsageError(f"{key} is both set and swept. Leave one out.")
-        if key.partition(".")[0] in (*CREDENTIAL_KEYS, "base_url"):
+        if key.partition(".")[0] in (*CREDENTIAL_KEYS, "base_url") or any(keys_in(values, key)):
             raise UsageError(f"--sweep writes values in folders' names, so it refuses {key}.")
-    for values in itertools.product(*settings.sweep.values()):
-        yield dict(zip(settings.sweep, values, strict=True))
+    for chosen in itertools.product(*settings.sweep.values()):
+        yield dict(zip(settings.sweep, chosen, strict=True))
 
 
 def _is_label(key: str) -> bool:

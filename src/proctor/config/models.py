@@ -25,6 +25,7 @@ from proctor.config.pricing import USUAL_MULTIPLIERS, Pricing
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.options import Lower
+from proctor.core.redaction import keys_in, sealed
 from proctor.core.replies import Cost, ToolSpec, Usage
 from proctor.core.schema import Strict
 
@@ -193,7 +194,7 @@ class ModelConfig(Strict):
     @property
     def public_kwargs(self) -> Json:
         """`kwargs` without the parts that can carry a credential."""
-        return {key: value for key, value in self.kwargs.items() if key not in CREDENTIAL_KEYS}
+        return dict(sealed({k: v for k, v in self.kwargs.items() if k not in CREDENTIAL_KEYS}))
 
     @property
     def body(self) -> Json:
@@ -266,6 +267,7 @@ class ModelConfig(Strict):
     def secrets(self) -> list[str]:
         """One as short as "x" is left out: it is a local server's dummy, and occurs in any text."""
         secrets = [self._key or os.environ.get(self.key_variable or "", "").strip()]
+        secrets += keys_in(self.endpoint.params | self.params)
         for part in CREDENTIAL_KEYS:
             values = self.kwargs.get(part)
             if isinstance(values, dict):

@@ -1,11 +1,13 @@
-"""Takes keys out of what is recorded or published. In doubt, it hides too much."""
+"""Removes keys from what is stored or published. When in doubt, it hides too much."""
 
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
+
+from proctor.core.files import digest
 
 HIDDEN = "[key]"
 
@@ -18,6 +20,13 @@ _ASSIGNMENT = re.compile(rf"""({_NAME}[\w.-]{{0,99}}["']?\s*[=:]).*""", re.IGNOR
 _USER = re.compile(r"(?<=://)[^\s/]*@")
 _QUERY = re.compile(r"(://[^\s?#]{0,2000}[?#])\S+")
 _VENDORS_KEY = re.compile(r"\b(?:sk-|xai-|gsk_|hf_|AIza)[\w-]{20,}")
+# A name such as `eos_token` or `answer_key` is usually innocent, so there the value decides.
+_SURELY_SECRET = re.compile(
+    r"(?:api|access|auth|bearer)[_-]?(?:key|token)|secret|passw|credential|authorization|cookie",
+    re.IGNORECASE,
+)
+_LOOKS_RANDOM = re.compile(r"(?:\w+ )?(?:(?=\S*\d)[\w./+=~:-]{12,}|[\w./+=~:-]{24,})")
+_SEAL = re.compile(r"\[key [0-9a-f]{6}\]")
 
 
 def public(value: Any) -> Any:
@@ -33,6 +42,32 @@ def public(value: Any) -> Any:
     return _VENDORS_KEY.sub(HIDDEN, _QUERY.sub(rf"\1{HIDDEN}", _USER.sub("", value)))
 
 
+def sealed(value: Any, name: str = "") -> Any:
+    """Copy JSON with each key replaced by a short hash, such as `[key 1f9a3c]`.
+
+    Unlike `public`, this keeps settings comparable, so a resume still sees that one has changed.
+    """
+    if isinstance(value, dict):
+        return {key: sealed(item, _inner(name, key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [sealed(item, name) for item in value]
+    return f"[key {digest(value)[:6]}]" if _is_key(name, value) else value
+
+
+def keys_in(value: Any, name: str = "") -> Iterator[str]:
+    """Yield the texts that `sealed` would replace."""
+    if isinstance(value, dict):
+        yield from (text for key in value for text in keys_in(value[key], _inner(name, key)))
+    elif isinstance(value, list | tuple):
+        yield from (text for item in value for text in keys_in(item, name))
+    elif _is_key(name, value):
+        yield value
+
+
+def has_seal(value: object) -> bool:
+    return bool(_SEAL.search(str(value)))
+
+
 def public_command(words: Sequence[str]) -> str:
     """Join a command line for a shell, without the keys in it."""
     # A key from the environment may have been given under any name.
@@ -45,6 +80,19 @@ def public_command(words: Sequence[str]) -> str:
             text = text.replace(key, HIDDEN)
         shown.append(_ASSIGNMENT.sub(rf"\1{HIDDEN}", public(text)))
     return shlex.join(shown)
+
+
+def _inner(outer: str, name: object) -> str:
+    """Name a nested value. Everything below a name such as `credentials` is secret too."""
+    return f"{outer} {name}" if _SECRET_NAME.search(outer) else str(name)
+
+
+def _is_key(name: str, value: object) -> bool:
+    if not (isinstance(value, str) and value) or _SEAL.fullmatch(value):
+        return False
+    if _SURELY_SECRET.search(name) or _VENDORS_KEY.search(value) or _USER.search(value):
+        return True
+    return bool(_SECRET_NAME.search(name) and _LOOKS_RANDOM.fullmatch(value))
 
 
 def _is_secret(name: object, value: object) -> bool:

@@ -332,7 +332,7 @@ class TaskContext:
         if role == "main":
             return name
         if bound := self.benchmark.bound_roles.get(role):
-            return f"{name}@{digest(bound)}"
+            return f"{name}@{bound.get('digest') or digest(bound)}"
         recorded = reversed(self.session.record.calls)
         return next((known for known in recorded if known.startswith(f"{name}@")), name)
 

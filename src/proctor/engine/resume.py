@@ -9,6 +9,7 @@ from proctor.config.models import ModelConfig
 from proctor.core.benchmark import Eval, Task
 from proctor.core.errors import ProctorError, count, some
 from proctor.core.record import ForeignFile, Record, is_grading
+from proctor.core.redaction import sealed
 from proctor.engine.replay import Replay, read_record
 from proctor.engine.session import ChangedRequest
 from proctor.store.folder import Folder
@@ -91,9 +92,9 @@ class Conflicts:
     def _check_origins(self, task: Task[Any, Any], record: Record, *, is_ours: bool) -> None:
         """Compare the origin that a file states with this run, since it may have been copied in."""
         facts = {"config": self.config.name, "model_name": self.config.model_name}
-        facts |= {} if is_ours else self.config.params
+        facts |= {} if is_ours else sealed(self.config.params)
         for origin in record.origins:
-            said = {**origin.params, "config": origin.config, "model_name": origin.model}
+            said = {**sealed(origin.params), "config": origin.config, "model_name": origin.model}
             for what, ours in facts.items():
                 if said.get(what) not in (None, ours):
                     self._differences[what] = f"{what} was {said[what]} and is now {ours}"

@@ -13,6 +13,7 @@ from proctor.core.concurrency import blocking
 from proctor.core.errors import ProctorError, count, some
 from proctor.core.files import Json, file_stem
 from proctor.core.record import Record, Submission, is_grading
+from proctor.core.redaction import has_seal
 from proctor.core.results import MISSING, AttemptResult, Outcome, Spend, TaskResult
 from proctor.engine.replay import Replay, offline, read_record
 from proctor.engine.warnings import warnings
@@ -20,6 +21,7 @@ from proctor.report.noted import Noted
 from proctor.report.provenance import Evidence
 from proctor.report.runs import Run, Source
 from proctor.report.stats import Interval, interval, pass_at, t_interval
+from proctor.store.finished import noted_grades
 from proctor.store.journal import Journal
 from proctor.store.manifest import Manifest
 
@@ -221,8 +223,25 @@ def score_run(run: Run, *, reparse: bool = False, without_answers: bool = False)
         )
     if isinstance(run.benchmark, Noted):
         scored.amendments.append(run.benchmark.note)
+    elif not reparse:
+        _restore_grades(scored)
     scored.problems += _mixture(scored)
     return scored
+
+
+def _restore_grades(run: RunScore) -> None:
+    """Use the run's own grades where grading needs an option that was hidden as a key."""
+    hidden = [name for group in run.benchmark.all_options for name, v in group if has_seal(v)]
+    noted, before = noted_grades(run.folder) if hidden else {}, [*run.tasks]
+    for n, task in enumerate(before):
+        own = noted.get(task.id) if run.source.has(task.id) else None
+        if own and own.complete and (not task.complete or own.score != task.score):
+            run.tasks[n] = own
+    if hidden and run.tasks != before:
+        run.amendments.append(
+            f"The option {some(hidden)} was not stored, since it may be a key. Grading needs it, "
+            "so the grades are those that the run gave."
+        )
 
 
 @dataclass

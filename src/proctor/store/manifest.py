@@ -13,9 +13,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from proctor.config.models import ModelConfig
 from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import Json, fingerprint
+from proctor.core.files import Json, digest, fingerprint
 from proctor.core.options import Options, flag_of
-from proctor.core.redaction import public
+from proctor.core.redaction import public, sealed
 
 FORMAT_VERSION = 2
 
@@ -27,6 +27,11 @@ def _is_path(text: str) -> str:
     if "\0" in text:
         raise ValueError("it is no path. Mend it.")
     return text
+
+
+def _sealed_role(facts: Json) -> Json:
+    """Grading calls are named by the hash of a role's facts, so that hash outlives the seal."""
+    return facts if (safe := sealed(facts)) == facts else safe | {"digest": digest(facts)}
 
 
 class Table(BaseModel):
@@ -58,14 +63,14 @@ class Manifest(BaseModel):
     proctor_version: str
     benchmark: str
     config: str
-    settings: Json
+    settings: Annotated[Json, AfterValidator(sealed)]
     """All else that changes the output: the model, its parameters, and options as `--name`."""
-    defaults: Json = Field({}, exclude=True)
+    defaults: Annotated[Json, AfterValidator(sealed)] = Field({}, exclude=True)
     """What those options are for a run that was made before the benchmark had them."""
     pricing: Json | None = None
     method: Json = {}
     """The options that the benchmark was made from, and under `benchmark` its name or file."""
-    roles: dict[str, Json] = {}
+    roles: dict[str, Annotated[Json, AfterValidator(_sealed_role)]] = {}
     """For each role, its config's name under `config`, its model and its parameters."""
     code: str | None = None
     """A hash of the benchmark's file."""
@@ -129,7 +134,8 @@ def recorded_pricing(config: ModelConfig) -> Json | None:
 def recorded_options(*groups: Options) -> Json:
     """Return the options as the manifest keeps them for the scorer."""
     values = {name: value for name, field, value in _each(groups) if not flag_of(field).selects}
-    return {name: _plain(value, lambda path: str(path.resolve())) for name, value in values.items()}
+    plain = {k: _plain(value, lambda path: str(path.resolve())) for k, value in values.items()}
+    return {k: v if isinstance(values[k], Path) else sealed(v, k) for k, v in plain.items()}
 
 
 def option_identity(*groups: Options) -> tuple[Json, Json]:
@@ -146,8 +152,10 @@ def option_identity(*groups: Options) -> tuple[Json, Json]:
 def labels(benchmark: Eval) -> list[str]:
     """Return what a leaderboard shows of how a run was made, such as `3 samples`."""
     shown = [
-        label.format(value).removesuffix("s" if value == 1 and label.endswith("s") else "")
-        for _, field, value in _each([benchmark.options])
+        label.format(sealed(value, name) if isinstance(value, str) else value).removesuffix(
+            "s" if value == 1 and label.endswith("s") else ""
+        )
+        for name, field, value in _each([benchmark.options])
         if (label := flag_of(field).label) and value != field.default
     ]
     shown += benchmark.chosen_strategy.labels if benchmark.chosen_strategy else ()
