@@ -114,8 +114,8 @@ class Messages(SdkWire):
 
     @contextlib.asynccontextmanager
     async def exchange(self, request: Request) -> AsyncGenerator[awake.Timer]:
-        """Retry the first 401 of a federated sign-in, since the SDK then gets a new token."""
-        refusals_before = self._refusals
+        """Retry the first 401 of a federated sign-in, with a new token."""
+        refusals_before, client = self._refusals, self.client
         try:
             async with super().exchange(request) as silence:
                 yield silence
@@ -123,6 +123,9 @@ class Messages(SdkWire):
             if not self._federated or error.details.get("status_code") != 401:
                 raise
             self._refusals += 1
+            if client is self.client:
+                # Older SDKs keep a refused token when their retries are off. A copy has none.
+                self.client = client.copy(credentials=client.credentials, base_url=client.base_url)
             if refusals_before:
                 raise
             raise TryAgain("The access token was refused", details=error.details) from error
