@@ -28,7 +28,7 @@ test-arc3: arc3
 
 # Installs each dependency at exactly its lower bound, so bounds that conflict are an error.
 test-lowest: | $(UV)
-	$(UV) venv --quiet --clear .venv-lowest
+	$(UV) venv --quiet --clear --python 3.11 .venv-lowest
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv-lowest/bounds.txt
 	$(INSTALL) --python .venv-lowest --constraints .venv-lowest/bounds.txt --all-extras
 	.venv-lowest/bin/pytest -q -n 2 -m "not slow"
