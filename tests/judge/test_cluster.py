@@ -108,7 +108,7 @@ def test_a_cluster_over_tls_from_no_workers_to_none_again(tmp_path, caplog, monk
         monkeypatch.setattr("proctor.judge.cluster.TOLERANCE", 0.9)  # One host is at 1.0.
         with Judge(settings) as judge:
             assert judge.size == 2
-            assert "can move a time limit" in caplog.text
+            assert "may give different verdicts" in caplog.text
             with pytest.raises(ProctorError, match=r"On tls://127.*perl, which is not on PATH"):
                 judge.toolchains(["202510/perl"])
 

@@ -1,4 +1,4 @@
-"""The judge on a Dask cluster. It picks each batch's worker itself, so that suites travel once."""
+"""The judge on a Dask cluster. It chooses the workers itself, so a suite is sent to each once."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ REFRESH_SECONDS = 0.5
 PATIENCE = 120.0
 """Seconds to wait for a worker, when there is none."""
 TOLERANCE = 1.25
-"""The ratio of two workers' speeds that earns a warning."""
+"""A warning is given if one host is more than this many times as slow as another."""
 
 _warn = logging.getLogger(__name__).warning
 _DASK: Any = distributed  # Most of it has no annotations.
@@ -52,7 +52,7 @@ class Worker:
     lost: asyncio.Future[None] = field(default_factory=asyncio.Future)
     info: remote.WorkerInfo | None = None
     slots: int = 0
-    """How many batches it takes at once. This is zero until it has passed its checks."""
+    """How many batches the worker takes at once. This is zero until it has passed its checks."""
     busy: int = 0
     suites: set[str] = field(default_factory=set)
     toolchains: dict[str, Toolchain] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class WorkerPool:
         return [worker for worker in self._workers.values() if worker.slots]
 
     async def start(self) -> None:
-        """Check the first workers. A failure is an error now; later it leaves that worker out."""
+        """Check the first workers. A failure here is an error; a later worker is only left out."""
         first = await self._refresh()
         self._start_task(self._watch())
         await asyncio.gather(*map(self._admit, first))
@@ -193,7 +193,7 @@ class WorkerPool:
         try:
             await self._admit(worker)
         except ProctorError as error:
-            _warn("A worker is left out. %s", error)
+            _warn("A worker failed its checks, and gets no work. %s", error)
 
     async def _admit(self, worker: Worker) -> None:
         with contextlib.suppress(WorkerLost):
@@ -221,7 +221,7 @@ class WorkerPool:
         for name in self._toolchains:
             versions = {w.toolchains[name].version for w in self.ready if name in w.toolchains}
             if len(versions) > 1:
-                found[name] = f"The workers' {name} differs: {'; '.join(sorted(versions))}."
+                found[name] = f"The workers' {name} versions differ: {'; '.join(sorted(versions))}."
         for topic in found.keys() - self._warned:
             _warn("%s", found[topic])
         self._warned |= found.keys()
@@ -290,7 +290,7 @@ class ClusterWorkers:
                     worker.suites.add(suite.key)
             if batch := await self._pool.call(worker, remote.run, program, suite.key, indices):
                 return batch
-            worker.suites.discard(suite.key)  # It was dropped to make room.
+            worker.suites.discard(suite.key)  # The worker dropped the suite to make room.
 
 
 def _pickled(suite: Suite) -> bytes:
@@ -314,7 +314,7 @@ def unevenness(infos: list[remote.WorkerInfo]) -> str | None:
         return None
     return (
         f"A worker on {hosts[-1]} takes {ratio:.1f} times as long as one on {hosts[0]}, "
-        "which can move a time limit. Use machines of one kind."
+        "so a time limit may give different verdicts. Use machines of one kind."
     )
 
 

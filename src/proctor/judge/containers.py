@@ -1,6 +1,7 @@
 """The sandbox that uses an image's toolchains, through Docker or Podman.
 
-This is the host's end of container.sh. Nothing is mounted: files and facts cross one pair of pipes.
+This is the host's side of container.sh. Nothing is mounted: files and measurements go through one
+pair of pipes.
 """
 
 import contextlib
@@ -35,7 +36,7 @@ PUBLISHED = "docker.io/yimjk/ale-bench:{language}-{version}"
 SCRIPT_IMAGE = "202301/python"
 """The published image that `script` programs run in. It has Python 3.11 and NumPy."""
 PATIENCE = 120
-"""Seconds that the engine may take over anything but the program."""
+"""Seconds that Docker or Podman may take for anything other than running the program."""
 POLL = 0.03
 RUN_SCRIPT = (
     "import sys; sys.path[0] = '/tmp/judge'; from inside import script; script.main(sys.argv[1:])"
@@ -46,7 +47,7 @@ _SCRIPT_FILES = [f"inside/{name}.py" for name in ("__init__", "script", "statuse
 # A process run from a file that cannot be read hides its descriptors, even from the same user.
 _BOOT = 'install -m 111 "$BASH" /tmp/supervisor && exec /tmp/supervisor -c "$0"'
 _BRIDGE = "cat <&0 > /tmp/judge/input & cat /tmp/judge/output; kill $!; wait"
-# Both engines pass these in unasked, and they may hold a password.
+# Both engines copy these variables into a container by default, and they may hold a password.
 _PROXIES = [f"{name}_proxy" for name in ("http", "https", "ftp", "all", "no")]
 _Bridge = subprocess.Popen[bytes] | None
 
@@ -97,7 +98,7 @@ def _error_of(*command: str) -> str | None:
 
 
 class ContainerBox:
-    """A container lasts for one step or, with `reuse`, for as long as the limits stay the same."""
+    """Runs each step in a new container or, with `reuse`, in the last one if its limits match."""
 
     def __init__(self, engine: str, image: str, language: Language, *, reuse: bool) -> None:
         self._engine, self._image, self._language, self._reuse = engine, image, language, reuse
@@ -105,7 +106,7 @@ class ContainerBox:
         self._interrupted = False
 
     def run(self, step: Step) -> StepResult:
-        # Compilers work in the image's own project, so their container is spoilt afterwards.
+        # A compiler writes to the image's own project, so its container cannot be reused.
         writable = step.allowance == BUILD or self._language.writes_to_image
         archive = _archive(step, self._language, writable=writable)
         options = _limits(step.allowance, len(archive)) + ([] if writable else ["--read-only"])
@@ -114,7 +115,7 @@ class ContainerBox:
         try:
             self._container = self._container or _Container(self._engine, self._image, options)
             if self._interrupted:
-                raise OSError("it was stopped")
+                raise OSError("the judge was stopped")
             return self._container.run(step, archive)
         except (OSError, ValueError) as error:
             said = self._container and self._container.last_error()
@@ -152,7 +153,7 @@ class _Container:
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=tempfile.gettempdir(),  # Podman drops a file there when memory runs out.
-            start_new_session=True,  # So that it outlives a killed Proctor, and cleans up.
+            start_new_session=True,  # It must outlive a killed Proctor in order to clean up.
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
@@ -163,7 +164,7 @@ class _Container:
         enforced_before, cpu_before = self._counters()
         with self._bridged(step.given) as bridge:
             status, clock = self._watch(step.allowance.wall, bridge)
-            if bridge and status is not None:  # Its last output may still be on its way.
+            if bridge and status is not None:  # The program's last output may be on its way.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     bridge.wait(5)
             self._send(b"stop\n")
@@ -259,13 +260,13 @@ class _Container:
         rest = memoryview(data)
         while rest:
             if not _is_ready(self._requests, select.POLLOUT, PATIENCE):
-                raise OSError("it does not listen")
+                raise OSError("the container does not read its input")
             rest = rest[self._requests.write(rest) or 0 :]
 
     def _receive(self) -> None:
         ready = _is_ready(self._replies, select.POLLIN, PATIENCE)
         if not (data := self._replies.read(MB) if ready else b""):
-            raise OSError("the container ended" if ready else "it does not answer")
+            raise OSError("the container ended" if ready else "the container does not answer")
         self._unread += data
 
     def _take(self, size: int) -> bytes:
@@ -288,7 +289,7 @@ def _is_ready(pipe: IO[bytes], event: int, seconds: float) -> bool:
 
 
 def _limits(allowance: Allowance, archive: int) -> list[str]:
-    # /tmp holds the streams too, and it counts as memory.
+    # /tmp also holds the program's streams, and its size counts as memory.
     space = allowance.disk + 2 * allowance.output + (archive // (16 * MB) + 2) * 16 * MB
     memory = allowance.memory + space
     spare = 8  # For the supervisor, GNU time and the bridge.
@@ -298,6 +299,7 @@ def _limits(allowance: Allowance, archive: int) -> list[str]:
 
 
 def _archive(step: Step, language: Language, *, writable: bool) -> bytes:
+    """Pack a step's files, input, command and limits into the archive that container.sh reads."""
     interactive, allowance = isinstance(step.given, Streams), step.allowance
     environment = {**BASE_ENVIRONMENT, "TMPDIR": "/tmp", **language.environment}
     folders = environment.pop("PATH", None)

@@ -1,4 +1,4 @@
-"""The judge's one interface. It shares a suite's cases out among workers, wherever those are."""
+"""The judge's interface. It shares a suite's cases out among local or cluster workers."""
 
 import asyncio
 import threading
@@ -42,7 +42,7 @@ class Workers(Protocol):
 
 
 def _workers(settings: Judging) -> Workers:
-    """Import the workers only now, since many runs judge nothing."""
+    """Start the local or cluster workers. They are imported late, since many runs judge nothing."""
     if not settings.judge_cluster:
         from proctor.judge.local import LocalWorkers
 
@@ -55,7 +55,7 @@ def _workers(settings: Judging) -> Workers:
 
 
 class Judge:
-    """Judges programs. It starts on first use, so a benchmark without any needs no sandbox."""
+    """Judges programs. It starts on first use, so a benchmark with no programs needs no sandbox."""
 
     def __init__(self, settings: Judging) -> None:
         self._settings = Judging.within(settings)
@@ -65,7 +65,7 @@ class Judge:
         self._failure: ProctorError | None = None
         self._starting = threading.Lock()
         self._one_thread = asyncio.Lock()
-        """Callers that wait for the start must not take the threads that sync the journals."""
+        """Only one caller waits for the start in a thread, since journal syncs need threads too."""
 
     @property
     def size(self) -> int:
@@ -109,7 +109,8 @@ class Judge:
 
     def _start(self) -> tuple[Workers, asyncio.Semaphore]:
         with self._starting:
-            if self._failure:  # Or every program would wait in turn for a cluster that is gone.
+            # Fail at once, or each program would wait again for a cluster that is gone.
+            if self._failure:
                 raise self._failure
             if not self._started:
                 try:

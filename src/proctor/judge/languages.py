@@ -13,7 +13,7 @@ from proctor.core.schema import read_yaml
 ANY = "any"
 """The language name that lets the model choose."""
 DEFAULTS = {"201907": "cpp17", "202301": "cpp20", "202510": "cpp23"}
-"""The judge versions, each with the language that it is used with unless another is named."""
+"""The judge versions, each with its default language."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Language:
     self_test: str
     """A program that reads two numbers on a line, and prints their sum."""
     build: str | None = None
-    """A shell command."""
+    """A shell command that compiles or checks the program."""
     artefacts: Sequence[str] = ()
     """The files or folders that the build makes and the runs need."""
     survey: str | None = None
@@ -33,11 +33,11 @@ class Language:
     paths: Sequence[str] = ()
     """What a program must be able to read, beyond the system's own programs and libraries."""
     environment: Mapping[str, str] = field(default_factory=dict)
-    """In an image, a `PATH` goes before the image's own."""
+    """Variables to set. In an image, a `PATH` here is put before the image's own."""
     title: str = "Python"
     """The name that the model is told."""
     tags: Sequence[str] = ()
-    """Its names after a code fence, in lower case. The first is the one to ask for."""
+    """The language's names after a code fence, in lower case. The prompt asks for the first."""
     whole: str = ""
     """A regular expression that is found in a complete program, and seldom in a snippet."""
     tools: Mapping[str, str] = field(default_factory=dict)

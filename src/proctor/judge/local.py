@@ -41,7 +41,7 @@ class LocalWorkers:
         self._surveying = threading.Lock()
 
     def toolchain(self, language: str) -> Toolchain:
-        # In the pool, because a box lives no longer than the thread that opened it.
+        # This runs in the pool, because a box dies with the thread that opened it.
         return self._threads.submit(self._toolchain, language).result()
 
     async def run(self, program: Program, suite: Suite, indices: Sequence[int]) -> BatchResult:
@@ -49,7 +49,7 @@ class LocalWorkers:
         abandoned = threading.Event()
         try:
             job = self._threads.submit(self._judge, program, suite, indices, abandoned)
-        except RuntimeError:  # It was closed during the wait for a core.
+        except RuntimeError:  # The judge was closed during the wait for a core.
             slot.release()
             raise JudgeFault("The judge was stopped.") from None
         job.add_done_callback(lambda _: slot.release())

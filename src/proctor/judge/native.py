@@ -19,7 +19,8 @@ from proctor.judge.languages import Language
 from proctor.judge.stage import Box, Step, StepResult
 from proctor.judge.toolchains import SYSTEM_PATH, on_host, own_python
 
-# Not all of /usr: /usr/src/app is where many an image keeps the project, and its keys.
+# The system paths that a program may read. This is not all of /usr, since many images keep the
+# project and its keys in /usr/src/app.
 SYSTEM = [
     *(
         f"{prefix}/{name}"
@@ -29,7 +30,8 @@ SYSTEM = [
     "/etc/alternatives",
     "/etc/ld.so.cache",
 ]
-# Under Landlock there is no /proc or /dev of the sandbox's own.
+# Under Landlock the sandbox has no /proc or /dev of its own, so it may read these parts of the
+# host's.
 HARMLESS = ["/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo"]
 HARMLESS += ["/proc/stat", "/sys/devices/system/cpu"]
 SCRATCH = {"/scratch": 2048 * MB, "/dev/shm": 64 * MB}
@@ -46,7 +48,7 @@ _BOOT = (
     "import json, sys; sys.path[0] = sys.argv[1]; from inside import supervisor; "
     "supervisor.main(int(sys.argv[2]), json.loads(sys.argv[3]))"
 )
-# The stack's limit shapes a process's memory when it starts, so it cannot be raised afterwards.
+# The stack limit is raised before Python starts, since it fixes the layout of a process's memory.
 _DEEP_STACK = ["/bin/sh", "-c", 'ulimit -s "$(ulimit -Hs)"; exec "$@"', "sh"]
 
 
@@ -65,7 +67,7 @@ class Native:
 
 
 class NativeBox:
-    """The host's end of a supervisor. Streams are anonymous files, passed over a socket."""
+    """The host's side of a supervisor. Streams are anonymous files, passed over a socket."""
 
     def __init__(self, mode: str, language: Language) -> None:
         python, needs = own_python()
@@ -112,7 +114,7 @@ class NativeBox:
         request["muted"] = muted = step.muted and sys.platform == "linux"
         try:
             self._load(step)
-            if isinstance(given, Streams):  # Or another user could not open /dev/stdin.
+            if isinstance(given, Streams):  # The sandbox's user must be able to open /dev/stdin.
                 os.fchmod(given.stdin, 0o604)
                 os.fchmod(given.stdout, 0o602)
             content = b"" if isinstance(given, Streams) else given
@@ -176,7 +178,7 @@ def _bubblewrap(readable: list[str]) -> list[str]:
     command = [program, "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"]
     if os.getuid():
         command += ["--unshare-all"]
-    else:  # Root is exempt from some limits, so the supervisor becomes a real other user.
+    else:  # Root is exempt from some limits, so the supervisor switches to another user.
         command += [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]
         command += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
@@ -185,7 +187,7 @@ def _bubblewrap(readable: list[str]) -> list[str]:
     parents = sorted({str(parent) for path in readable for parent in Path(path).parents[:-1]})
     if "/tmp" not in parents:
         command += ["--symlink", "/scratch", "/tmp"]
-    for parent in parents:  # Left to bwrap, only their owner could enter them.
+    for parent in parents:  # If bwrap made these itself, only their owner could enter them.
         command += ["--dir", parent]
     for path in readable:
         command += ["--ro-bind", path, path]

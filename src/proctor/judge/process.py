@@ -22,7 +22,7 @@ from proctor.judge.stage import LocalStage, Step, StepResult
 from proctor.judge.survey import SELF_TEST, sandbox_for
 from proctor.store.slots import Slots
 
-# A finder, since Landlock does not let Python list the folder that holds the packages.
+# Packages are imported through a finder, since Landlock does not let Python list their folder.
 _FIND_PACKAGES = """
 import importlib.util, sys
 
@@ -118,7 +118,7 @@ def check(settings: Judging) -> None:
 
 @functools.cache
 def _threads(_pid: int) -> ThreadPoolExecutor:
-    """Return this process's threads. They last, since a box dies with the thread that opened it."""
+    """Return this process's thread pool. It is kept, since a box dies with its opening thread."""
     return ThreadPoolExecutor(cores(), "python")
 
 

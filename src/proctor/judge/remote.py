@@ -1,4 +1,4 @@
-"""What runs in a Dask worker, on its event loop. cluster.py makes the calls."""
+"""The code that runs in a Dask worker, on its event loop. cluster.py calls it."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from proctor.judge.local import BatchResult, LocalWorkers
 KEPT_BYTES = 1024 * MB
 """How many bytes of pickled suites a worker keeps. The least recently used go first."""
 IDLE_SECONDS = 600
-"""A killed launcher cannot disconnect, so its sandboxes close after this long unused."""
+"""Sandboxes close after this long unused, since a killed launcher cannot disconnect."""
 
 
 class Caller(NamedTuple):

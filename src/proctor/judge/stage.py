@@ -1,6 +1,6 @@
-"""Builds a program once, runs it in boxes that are kept warm, and turns facts into a verdict.
+"""Builds a program once, runs it in boxes that are kept open, and gives each run a verdict.
 
-`Sandbox` and `Box` are what each kind of sandbox must offer for that.
+A box is one running instance of a sandbox. Each kind of sandbox implements `Sandbox` and `Box`.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ _FAULTS = {
 _KILLS = (1, 2, 9, 15)
 """The signals with which people and systems end a process: HUP, INT, KILL and TERM."""
 _COMPILER_KILLED = re.compile(rb"Killed|Terminated|SIGKILL|SIGTERM|signal: (killed|terminated)")
-# One huge request is refused before any of it is in use, so only the runtime can tell of it.
+# One huge allocation fails before any of it is used, so only the runtime's message shows it.
 _NO_MEMORY = re.compile(
     rb"std::bad_alloc|memory allocation of \d+ bytes failed|MemoryError|(?i:out.?of.?memory)"
 )
@@ -73,7 +73,7 @@ class StepResult:
     wall: float
     memory: int
     broke: str | None
-    """The limit that it was stopped for, named as in `Allowance`."""
+    """The limit that the step was stopped for, named as in `Allowance`."""
     stdout: bytes
     stderr: bytes
     waited: float = 0.0
@@ -84,12 +84,12 @@ class StepResult:
 
     @property
     def signalled(self) -> bool:
-        """Whether it was killed or stopped by a signal that may have come from outside."""
+        """Whether the step was killed or stopped by a signal that may have come from outside."""
         return self.stopped or (not self.broke and -self.status in _KILLS)
 
     @property
     def in_doubt(self) -> bool:
-        """Whether it was signalled, or has the status of a shell whose child was killed."""
+        """Whether the step was signalled, or ended as a shell does when its child is killed."""
         return self.signalled or (not self.broke and self.status - 128 in _KILLS)
 
 
@@ -108,7 +108,7 @@ class Sandbox(Protocol):
     def name(self) -> str: ...
 
     def language(self, key: str) -> Language:
-        """Return the language with its commands here, or raise ProctorError with the cure."""
+        """Return the language with this sandbox's commands. Raise ProctorError if it is missing."""
 
     def open(self, language: Language) -> Box: ...
 
@@ -151,9 +151,10 @@ class LocalStage:
         return _result(ran, allowance, language)
 
     def _run_again(self, language: Language, step: Step) -> StepResult:
-        """Repeat a run that got a signal, since Linux does not tell us who sent it.
+        """Repeat a run that got a signal, since Linux does not say who sent it.
 
-        If that happens again, the program did it, unless it also happens when it can send none.
+        A second signal is blamed on the program, unless the program is also signalled in a third
+        run, in which it cannot send signals.
         """
         ran = self.step(language, step)
         if ran.signalled:
@@ -247,6 +248,7 @@ def _is_below(name: str) -> bool:
 
 
 def clipped(text: str, length: int = KEPT_CHARACTERS) -> str:
+    """Shorten text by leaving out its middle."""
     if len(text) <= length:
         return text
     left_out = f"\n[{len(text) - length:,} characters left out]\n"

@@ -9,9 +9,9 @@ from proctor.core.cases import Allowance, CaseResult, Program, Stage, Streams, S
 
 @dataclass(frozen=True)
 class Stopping:
-    """When to stop. A suite offers one as its `stopping` attribute, and counts it in its `key`.
+    """When to stop. A suite sets one as its `stopping` attribute, and includes it in its `key`.
 
-    The cases then run in order on one worker. Those not run fail, with the fact `skipped`.
+    The cases then run in order on one worker. Those that are not run fail, with the fact `skipped`.
     """
 
     after: Callable[[CaseResult], bool] | None = None
@@ -50,7 +50,7 @@ def stopping_of(suite: Suite) -> Stopping | None:
 
 @dataclass(frozen=True)
 class _Capped:
-    """A stage on which `program` has at most `seconds`. A checker keeps its own limits."""
+    """A stage that gives `program` at most `seconds`. A checker keeps its own limits."""
 
     stage: Stage
     program: Program

@@ -58,7 +58,7 @@ def trouble(name: str) -> str | None:
 
 @functools.cache
 def cpu_model() -> str:
-    """Name this machine's processor, since a time limit means more work on a faster one."""
+    """Name this machine's processor, since a faster one does more work within a time limit."""
     with contextlib.suppress(OSError):
         if found := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
             return found[1].strip()

@@ -1,4 +1,4 @@
-"""Finds a language's toolchain on this machine, and the least that a sandbox must see of it."""
+"""Finds a language's toolchain on this machine, and the paths that a sandbox needs to run it."""
 
 import contextlib
 import hashlib
@@ -43,7 +43,8 @@ _LIBRARIES_IN = {"python": "PYTHONPATH", "go": "WARM_CACHE"}
 _PARTS = "bin lib lib64 libexec include share *-linux-gnu"
 _MORE_PARTS = {"go": "pkg src go.env VERSION", "dotnet": "host packs sdk shared"}
 _ALWAYS_SEEN = ("/usr/lib", "/usr/share", "/usr/local/lib", "/usr/local/share")
-# Importing compiles just what programs use. `numpy.random` is last, so it marks a finished job.
+# Importing these compiles only the parts that programs use. `numpy.random` is last, so its bytecode
+# shows that the job finished.
 _COMPILE_NUMPY = (
     "import sys; sys.path.insert(0, sys.argv[1]); "
     "import numpy.fft, numpy.ma, numpy.polynomial, numpy.random"
@@ -99,7 +100,8 @@ def _installation(program: Path, tool: str) -> list[Path]:
         return []
     patterns = f"{_PARTS} {_MORE_PARTS.get(tool, '')}".split()
     parts = [part for pattern in patterns for part in root.glob(pattern)]
-    if str(root).startswith(_ALWAYS_SEEN):  # So are its links, and bwrap cannot mount on a link.
+    # The sandbox sees this folder's links already, and bwrap cannot mount on a link.
+    if str(root).startswith(_ALWAYS_SEEN):
         parts = [part.resolve() for part in parts]
     return [part for part in parts if _may_be_seen(part.resolve())]
 
@@ -128,7 +130,8 @@ def numpy_paths() -> list[str]:
         raise ProctorError("NumPy is missing, and programs rely on it. Install Proctor again.")
     folder = Path(spec.origin).parent
     paths = [folder, Path(f"{folder}.libs")]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):  # It is only slower without.
+    # Without bytecode, NumPy is only slower.
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
         if not _is_compiled(folder):
             paths = paths if os.access(folder, os.W_OK) else [*_mirror(paths), *paths]
         if not _is_compiled(paths[0]):  # uv compiles nothing, and the sandbox cannot write here.

@@ -75,11 +75,14 @@ class _Pool:
 
 
 _pools = [_Pool()]
-"""The last is this process's. The rest are its parents', which it must not even finalise."""
+"""The last pool is this process's. The others are its parents', and must not be finalised."""
 
 
 def run(settings: Judging, work: Work[T]) -> T:
-    """Return what `work` makes of a warm judge. It may be tried twice. Ctrl-C cancels it."""
+    """Call `work` with an open judge, and return its result. Ctrl-C cancels it.
+
+    `work` may be called twice, if a judge that was open already turns out to have failed.
+    """
     future = _pools[-1].submit(settings, work)
     try:
         return future.result()

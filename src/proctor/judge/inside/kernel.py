@@ -16,10 +16,11 @@ _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _MAKE_DEVICE = 1 << 6 | 1 << 11
 
 _MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
-# A call's number on each of those machines, in that order.
+# Each system call's number on the machines above, in that order.
 Calls = Mapping[str, tuple[int | None, int | None]]
 
-# They make things that outlive a process or that no limit counts, or reach into other processes.
+# These calls make things that outlive a process or that no limit counts, or reach into other
+# processes.
 DENIED: Calls = {
     "shmget": (29, 194),
     "shmat": (30, 196),
@@ -48,7 +49,8 @@ DENIED: Calls = {
     "userfaultfd": (323, 282),
     "io_uring_setup": (425, 425),
 }
-# They could slow the supervisor, and so later programs. Runtimes expect them to succeed.
+# These calls could slow the supervisor, and so later programs. Runtimes expect them to succeed, so
+# they return success and do nothing.
 IGNORED: Calls = {
     "setpriority": (141, 140),
     "sched_setparam": (142, 118),
@@ -57,7 +59,7 @@ IGNORED: Calls = {
     "ioprio_set": (251, 30),
     "sched_setattr": (314, 274),
 }
-# Namespaces would confine these, and Landlock does not: sockets, and leaving the process group.
+# Sockets and leaving the process group, which namespaces would confine and Landlock does not.
 DENIED_ON_HOST: Calls = {"socket": (41, 198), "setsid": (112, 157)}
 # Landlock guards a file's content, but not its mode, owner, times or attributes.
 IGNORED_ON_HOST: Calls = {
@@ -86,7 +88,7 @@ IGNORED_ON_HOST: Calls = {
     "truncate": (76, 45),
 }
 _PRLIMIT = (302, 261)
-# They send a signal, or have the kernel send one later.
+# These calls send a signal, or have the kernel send one later.
 SIGNALLING: Calls = {
     "kill": (62, 129),
     "tkill": (200, 130),
@@ -99,7 +101,7 @@ SIGNALLING: Calls = {
     "prlimit64": _PRLIMIT,
     "prctl": (157, 167),
 }
-# So can these, through a file or a terminal. Runtimes expect them to succeed.
+# These can send a signal too, through a file or a terminal. Runtimes expect them to succeed.
 SIGNALLING_BY_FILE: Calls = {"fcntl": (72, 25), "ioctl": (16, 29)}
 
 
@@ -127,7 +129,7 @@ def drop_privileges() -> None:
 
 
 class Filter:
-    """A seccomp filter. Calls of another architecture, as numbered differently, all fail."""
+    """A seccomp filter. It refuses every call of another architecture, whose numbers differ."""
 
     def __init__(self, denied: Calls, ignored: Calls) -> None:
         if (machine := os.uname().machine) not in _MACHINES:

@@ -1,4 +1,4 @@
-"""The rules of an allowance that every kind of box applies alike."""
+"""The rules for time and memory that every kind of sandbox applies in the same way."""
 
 import time
 from collections.abc import Mapping
@@ -6,7 +6,10 @@ from collections.abc import Mapping
 STARVED = 10
 """How many times its wall limit a program may take on a machine too busy to give it a core."""
 LATE, SUSPENDED = 0.1, 1.0
-"""Seconds between two readings that count as a wait for a core, and as a suspended judge."""
+"""A reading that is `LATE` seconds late counts as a wait for a core.
+
+One that is `SUSPENDED` seconds late means that the judge was suspended.
+"""
 
 
 def _now() -> float:
@@ -27,7 +30,7 @@ class Stopwatch:
         self.suspended = False
 
     def read(self, threads: Mapping[int, tuple[float, float]], cpu: float = 0.0) -> None:
-        """Take in each live thread's seconds on a core and waiting for one, and the total CPU."""
+        """Add a reading: each live thread's seconds running and waiting, and the total CPU time."""
         wait = sum(max(new[1] - self._threads.get(n, (0, 0))[1], 0) for n, new in threads.items())
         self._threads.update(threads)
         cpu = max(cpu, self._cpu, sum(ran for ran, _ in self._threads.values()))
@@ -60,7 +63,7 @@ class Stopwatch:
         return max(longest - self._cpu - self._overhead, self._paused)
 
     def broke(self, limit: float) -> str | None:
-        """Return why the run must end: "wall" is the program's fault, and the others are not."""
+        """Return why the run must end, if it must. Only "wall" is the program's own fault."""
         if self.suspended:
             return "suspended"
         if self.elapsed > STARVED * limit and self.wall <= limit:

@@ -1,4 +1,4 @@
-"""Runs cells of Python in one child of the supervisor, which is stopped between them.
+"""Runs cells of Python in one child of the supervisor, which is paused between cells.
 
 A request's input is the code, and its output allowance is the number of characters to keep. The
 child holds no descriptor that leads to the host, so nothing that it writes can confuse the host.
@@ -94,7 +94,7 @@ class _Child:
     def run(
         self, code: int, allowance: dict[str, Any], output: _Clipped, host: int
     ) -> dict[str, Any]:
-        """Run a cell, and return the facts of it. Unless `broke` is None, the child is dead."""
+        """Run a cell, and return its measurements. Unless `broke` is None, the child is dead."""
         facts = {"status": 0, "cpu": 0.0, "wall": 0.0, "memory": 0, "broke": "exit"}
         try:
             socket.send_fds(self._channel, [b"\n"], [code])
@@ -113,7 +113,7 @@ class _Child:
         return facts | {"fault": self._fault}
 
     def rest(self, host: int) -> None:
-        """Wait for the host. Kill a child that has arranged to be woken, as nothing limits it."""
+        """Wait for the host. Kill the child if it wakes itself meanwhile, as no limit applies."""
         self._cpu = self._usage()["cpu"]
         while not select.select([host], [], [], 1)[0]:
             if self._usage()["cpu"] > self._cpu + 0.5:

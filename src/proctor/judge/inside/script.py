@@ -45,9 +45,10 @@ def _gcd(a: int, b: int) -> int:
 
 
 def _prepare() -> None:
-    """Set up what programs assume. Doing it once, before any fork, saves each its page faults."""
+    """Set up what programs assume. Doing it once, before any fork, spares each run page faults."""
     at_fork, os.register_at_fork = os.register_at_fork, lambda **_: None
-    importlib.import_module("random").seed(0)  # Imported so, it keeps that seed in a fork.
+    # Imported without its fork hook, `random` keeps this seed after a fork.
+    importlib.import_module("random").seed(0)
     os.register_at_fork = at_fork
     for name in ("bisect", "copy", "string"):
         importlib.import_module(name)
@@ -67,7 +68,7 @@ _prepare()
 
 
 def main(arguments: list[str], memo: int | None = None) -> NoReturn:
-    """Run a program. Its first run leaves its bytecode in the file `memo`, for later runs."""
+    """Run a program. Its first run saves its bytecode to the descriptor `memo`, for later runs."""
     file, *function = arguments
     if memo is not None and (size := os.fstat(memo).st_size):
         code, uses_numpy = marshal.loads(os.pread(memo, size, 0))
@@ -130,6 +131,7 @@ def _names_in(code: types.CodeType) -> set[str]:
 
 
 def _run(code: types.CodeType, names: dict[str, Any]) -> int:
+    """Run a script. If it prints nothing and defines `solve()`, call that too."""
     status = _status_of(lambda: exec(code, names))
     if threading := sys.modules.get("threading"):
         threading._shutdown()
@@ -145,18 +147,21 @@ def _run(code: types.CodeType, names: dict[str, Any]) -> int:
         read_before = _has_read()
         status = _status_of(lambda: (value := solve()) is None or print(value))
         _flush(names)
-        if read_before and not _has_printed():  # It has had its turn, and used up the input.
+        # The script has already used up the input, so a failure of this extra call is ignored.
+        if read_before and not _has_printed():
             status = 0
     return status or 0
 
 
 def _call(code: types.CodeType, names: dict[str, Any], function: str) -> int:
+    """Call the program's function with the arguments on standard input, and print its result."""
     arguments = decode(json.loads(sys.stdin.buffer.read()))
     result = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     status = _status_of(lambda: exec(code, names))
     if status is not None and {"input", "stdin"} & _names_in(code):
-        # A driver that reads input has none. The definitions around it may still be good.
+        # Top-level code that reads input fails, as there is none. Run each statement by itself,
+        # since the definitions may still be good.
         for node in ast.parse(_source(code.co_filename)).body:
             part = compile(ast.Module([node], []), code.co_filename, "exec", dont_inherit=True)
             _status_of(lambda: exec(part, names))  # noqa: B023

@@ -1,4 +1,4 @@
-"""How `script` tells failures apart. A program that fakes one only picks another way to fail."""
+"""The exit statuses of `script`. A program that fakes one only fails in a different way."""
 
 NO_COMPILE = 101
 NO_LOAD = 102

@@ -1,8 +1,8 @@
-"""Forks a fresh process for each run that the host asks for, and reports the facts of it.
+"""Forks a fresh process for each run that the host asks for, and reports what it measured.
 
-A request is a line of JSON with five descriptors: the three streams, a memo for `script`, and the
-program's files end to end. The supervisor reads none of them whole, since a child inherits its peak
-memory.
+A request is a line of JSON with five descriptors: the three streams, a bytecode cache for `script`,
+and the program's files joined together. The supervisor reads none of them whole, since a child
+inherits its peak memory.
 """
 
 import contextlib
@@ -28,7 +28,8 @@ Warm = Callable[[list[str], int], NoReturn]
 
 
 def main(descriptor: int, setup: dict[str, Any]) -> None:
-    host = socket.socket(fileno=os.dup(descriptor))  # Low, where each child's sweep closes it.
+    # Move the socket to a low descriptor, in the range that each child closes.
+    host = socket.socket(fileno=os.dup(descriptor))
     os.close(descriptor)
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)  # With no handler, pid 1 cannot be signalled.
@@ -41,7 +42,7 @@ def main(descriptor: int, setup: dict[str, Any]) -> None:
     try:
         while received := _receive(host):
             request, (*streams, bundle) = received
-            if request["command"] == ["notebook"]:  # It takes all later requests too.
+            if request["command"] == ["notebook"]:  # The notebook serves all later requests too.
                 from . import notebook
 
                 notebook.serve(host, received, folders, work, confine)
@@ -91,7 +92,7 @@ def _confinement(setup: dict[str, Any]) -> Confine:
         os.setgid(NOBODY)
         os.setuid(NOBODY)
     kernel.drop_privileges()
-    kernel.prctl(kernel.DUMPABLE, 0)  # Or a child could open our socket through /proc.
+    kernel.prctl(kernel.DUMPABLE, 0)  # Otherwise a child could open our socket in /proc.
     kernel.Filter(kernel.DENIED, kernel.IGNORED).apply()
     if mode == "bubblewrap":
         _limit(resource.RLIMIT_NPROC, 4096)  # A backstop: `watch` holds the real limit.

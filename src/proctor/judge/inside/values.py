@@ -7,7 +7,7 @@ _LONG = 10**100
 
 
 class Opaque:
-    """A value that is not plain data. It equals nothing, whatever its own `__eq__` said."""
+    """A value that is not plain data. It equals nothing, whatever the original's `__eq__` does."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
