@@ -1,4 +1,4 @@
-"""One wire format a file. An SDK is imported only when a config needs it."""
+"""The providers, one wire format in each file. An SDK is imported only when a config needs it."""
 
 import pkgutil
 import re
@@ -13,7 +13,7 @@ from proctor.providers.base import Provider
 if TYPE_CHECKING:
     from proctor.providers.jobs import Jobs
 
-# By the `api` of a row in provider_config.yml, or by `api` and the config's `api_type`.
+# Provider classes, by the `api` in provider_config.yml, or by that and the config's `api_type`.
 APIS = {
     "openai": "proctor.providers.openai_chat:Chat",
     "openai/responses": "proctor.providers.openai_responses:Responses",
@@ -25,14 +25,15 @@ APIS = {
     "replay": "proctor.providers.replay:Replay",
     **registry.providers(),
 }
-# By the same keys, and the kind of job.
+# Job classes, by the same keys and the kind of job.
 JOBS = {
     ("openai", "batch"): "proctor.providers.openai_wire:Batches",
     ("openai/responses", "background"): "proctor.providers.openai_responses:Background",
     ("anthropic", "batch"): "proctor.providers.anthropic_messages:Batches",
     ("gemini", "batch"): "proctor.providers.gemini:Batches",
 }
-# The other APIs pass any setting on, so importing their SDKs early would only cost time.
+# These APIs validate their settings when they are built, so `check` builds them. The others pass
+# any setting on, so importing their SDKs early would only cost time.
 CHECKED_WHEN_BUILT = {"gemini", "bedrock", "claude-agent", "codex", "replay"}
 TAKE_TOOLS = {"openai", "openai/responses", "anthropic", "gemini", "bedrock"}
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -97,7 +98,11 @@ def _jobs_path(config: ModelConfig, kind: str) -> str:
     api = config.endpoint.api
     path = JOBS.get((f"{api}/{config.api_type}", kind)) or JOBS.get((api, kind))
     if not path:
-        cure = "Set api_type: responses, or take it out" if api == "openai" else "Take it out"
+        cure = (
+            f"Set api_type: responses, or remove `{kind}`"
+            if api == "openai"
+            else f"Remove `{kind}`"
+        )
         raise ProctorError(f"Config {config.name}: this API has no {kind} mode. {cure}.")
     if kind == "batch" and not config.endpoint.batch_price:
         raise ProctorError(

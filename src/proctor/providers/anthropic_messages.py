@@ -28,7 +28,7 @@ ENDINGS: dict[str | None, Ending] = {
     "server_timeout": "truncated",
     "refusal": "refused",
 }
-# The SDK's API version answers 400 to these; the older version still takes them.
+# The SDK's API version answers 400 to these settings. The older version still takes them.
 SAMPLING = {"temperature", "top_p", "top_k"}
 SAMPLING_VERSION = "2023-06-01"
 REDACTED = "redacted_thinking"
@@ -183,7 +183,7 @@ class Messages(SdkWire):
 
 
 def _thought(block: Json) -> Thought | None:
-    """Return the thinking to send back. If cut off, it has no signature and would be refused."""
+    """Return the thinking to send back. A cut-off block has no signature, and would be refused."""
     if block.get("type") == REDACTED:
         return Thought(id=REDACTED, signature=block.get("data"))
     if block.get("type") == "thinking" and block.get("signature"):
@@ -216,7 +216,7 @@ def _blocks(message: Message) -> list[Json]:
         return [result | {"content": tool_calls.result_text(message), "is_error": message.is_error}]
     calls = [*map(_block, message.tool_requests)]
     if whole := tool_calls.kept_verbatim("content", message):
-        # What a call says of its caller stays, for one that the provider's own code made.
+        # Keep a call's other fields: they name the caller if the provider's own code made it.
         return [b | calls.pop(0) if b.get("type") == "tool_use" else b for b in whole]
     signed = [thought for thought in message.thoughts if thought.signature]
     return [*map(_block, [*signed, *tool_calls.said(message)]), *calls]

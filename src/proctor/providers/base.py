@@ -16,15 +16,15 @@ async def _unwatched() -> None:
 class Request:
     messages: Sequence[Message]
     timeout: float
-    """Seconds of silence: the whole wait for a plain reply, or between two bytes of a stream."""
+    """The most seconds of silence: before a plain reply, or between two bytes of a stream."""
     on_send: Callable[[], Awaitable[None]] = _unwatched
     """Called each time that a request has really left for the server."""
     on_resend: Callable[[], Awaitable[None]] = _unwatched
     """Called before each further request for the same reply. It may wait, or raise."""
     labels: Json = field(default_factory=dict)
-    """Which task and attempt this is. They are never sent."""
+    """Which task and attempt this is. The labels are never sent."""
     partial: list[Json] = field(default_factory=list)
-    """The paid parts of a reply that comes in several. All tries of a call share this list."""
+    """The paid parts so far of a reply that takes several requests. A call's tries share it."""
 
 
 class Provider(Protocol):
@@ -49,9 +49,9 @@ class ProviderError(Exception):
         """What the provider says that the failed call used, if it says."""
         self.billed: float | None = None
         self.tiers: tuple[str, ...] = ()
-        """These two price the usage, as in a Completion."""
+        """`billed` and `tiers` price the usage, as in a Completion."""
         self.task: str | None = None
-        """Whose call failed. The engine fills it in, for the circuit breaker."""
+        """The task whose call failed. The engine fills this in, for the circuit breaker."""
         self.details = details or {}
         """For the log: the SDK's exception type, and the status, headers and body if any."""
 

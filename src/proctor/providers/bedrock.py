@@ -141,7 +141,8 @@ class Converse(Wire):
             else:
                 messages = schemas.in_words(schema, messages)
         turns = tool_calls.grouped(messages)
-        if "toolConfig" not in params:  # Converse then refuses the blocks of earlier calls.
+        # Without `toolConfig`, Converse refuses the blocks of earlier tool calls.
+        if "toolConfig" not in params:
             turns = [[*map(_as_text, turn)] for turn in turns]
         return params | {
             "messages": [*map(self._turn, turns)],
@@ -235,7 +236,7 @@ class Converse(Wire):
         )
 
     def origin(self, body: Json) -> Json:
-        """Converse names the model only when a prompt router chose it."""
+        """Say what answered. Converse names the model only when a prompt router chose it."""
         model = nested(body, "trace", "promptRouter", "invokedModelId")
         return origin(model, None, nested(body, "serviceTier", "type"))
 

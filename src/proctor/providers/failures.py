@@ -49,10 +49,10 @@ TOO_LONG = _any_of(
     "reduce the length of the (messages|prompt|input)",
     "range of input length",
     r"`inputs` tokens \+ `max_new_tokens`",
-    # vLLM takes the prompt's length from the context's, and complains of what is left.
+    # vLLM subtracts the prompt's length from the context's, and complains of what is left.
     r"max_(completion_)?tokens must be at least 1, got (-\d|0)",
 )
-# A slow or busy server also speaks of a prompt, or of tokens, and of an excess.
+# A slow or busy server may use the same words, so these rule out an overflow.
 SLOW_OR_BUSY = _any_of(r"\b(took|taking|timed?.?out|queue|rate.limit|per.(sec|min|hour))")
 OVER_ACCOUNT_LIMIT = _any_of("request too large.{0,200}tokens per (min|hour|day)")
 FILTERED = _any_of(
@@ -81,14 +81,15 @@ PERIOD = _any_of(
 )
 NO_MODEL = _any_of("model_not_found", "model not (found|exist)", "not a valid model")
 BAD_PARAMETER = _any_of("(unsupported|unknown|unrecognized).(parameter|value|request argument)")
-# An error inside a 200 has only its name to say which status it stands for.
+# An error inside a 200 response has no status, so its name has to stand for one.
 STATUS_OF_NAME = {
     429: _any_of('"(rate_limit_(exceeded|error)|too_many_requests(_error)?|throttlingException)"'),
     400: _any_of(r'"code": "(\w*image\w*|data_residency_mismatch)"', '"validationException"'),
 }
 CURES = {
-    "daily_quota": "The daily quota is used up. Run the same command tomorrow, or raise it.",
-    "no_credit": "The account is out of credit or over its spending limit. Add to it.",
+    "daily_quota": "The daily quota is used up. Run the same command tomorrow, or raise the quota.",
+    "no_credit": "The account is out of credit or over its spending limit. Add credit, or raise "
+    "the limit.",
     "no_model": "Check model_name ({config.model_name}) and the address ({config.url}).",
 }
 
@@ -174,7 +175,7 @@ def diagnose(
             limited.retry_after = wait
             return limited
     if retry or (retry is None and (meaning or code == 200)):
-        # A gateway that gave up waiting says nothing of whether the model went on working.
+        # A gateway may have timed out while the model went on working, and billing.
         return TryAgain(message, maybe_billed=status in (200, 504, 524))
     settings = ("max_tokens", *config.body)
     named = any(re.search(rf"\b{re.escape(key)}\b", message) for key in settings)
@@ -184,14 +185,17 @@ def diagnose(
 
 
 def _inner_status(error: Json, text: str) -> int:
-    """The status that an error inside a 200 stands for, or 200 if it does not say."""
+    """Return the status that an error inside a 200 stands for, or 200 if it does not say."""
     if isinstance(code := error.get("code"), int) and 400 <= code < 600:
         return code
     return next((status for status, names in STATUS_OF_NAME.items() if names.search(text)), 200)
 
 
 def _is_daily(text: str) -> bool:
-    """The first period named is the limit that was hit. Later ones may be an offer of more."""
+    """Return whether a daily limit was hit. Only the first period that is named counts.
+
+    Any later one may be part of an offer to raise the limit.
+    """
     period = PERIOD.search(text)
     return bool(GEMINI_DAILY_QUOTA.search(text) or (period and period["day"]))
 
@@ -224,7 +228,7 @@ def _sign_in_cure(config: ModelConfig) -> str:
         return "Check the AWS credentials, and that they may invoke this model in this region."
     if config.api_key():
         return f"Check the api_key of {config.name}, and that it may use this model."
-    return f"Name the variable with the key in api_key_env of {config.name}."
+    return f"Set api_key_env of {config.name} to the name of the variable that holds the key."
 
 
 def retry_after(headers: Mapping[str, str], body: str) -> float | None:

@@ -33,7 +33,7 @@ CALL = "function_call"
 USUAL_ORDER = ("text", CALL)
 BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\.")
 ENDED = {"SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED"}
-# An item's error has a gRPC code.
+# HTTP statuses for the gRPC codes that a batch item's error has.
 STATUSES = {3: 400, 5: 404, 7: 403, 9: 400, 16: 401}
 
 
@@ -163,7 +163,8 @@ class Gemini(Wire):
             body = _merged([*parts, last])
             return self.completion(body), body
         except ProviderError as error:
-            # A reported usage is taken for a try's whole cost. If that is unknown, the parts wait.
+            # The engine takes a reported usage as the try's whole cost. If this failure's cost is
+            # unknown, the paid parts are left to be charged with a later try.
             if parts and (error.usage or not error.maybe_billed):
                 paid = _merged(parts)
                 error.usage = error.usage or self.usage(paid)
@@ -193,7 +194,8 @@ class Gemini(Wire):
             parts.append(body)
             try:
                 await request.on_resend()
-            except Exception as error:  # The run is stopping, and must still hear of the cost.
+            # The run is stopping, but the paid parts must still be charged.
+            except Exception as error:
                 raise TryAgain("The run stopped before the reply was whole") from error
 
     async def post(self, payload: Json) -> Json:
@@ -210,7 +212,7 @@ class Gemini(Wire):
         if reason == "PUP_LIMITED_DISABLED":
             raise Unusable(
                 f"Google has limited or disabled the account under its Prohibited Use Policy "
-                f"({reason}). Take it up with Google, or use another account's key."
+                f"({reason}). Contact Google, or use another account's key."
             )
         parts = candidate.get("content", {}).get("parts", [])
         text = joined([part.get("text") for part in parts if not part.get("thought")])
@@ -277,7 +279,7 @@ def _merged(bodies: list[Json]) -> Json:
 
 
 def _thoughts(parts: list[Json]) -> tuple[Thought, ...]:
-    """Return the signed parts, which a later turn sends back. An unsigned summary is not."""
+    """Return the signed parts, which a later turn sends back. Unsigned summaries are left out."""
     return tuple(
         Thought(
             kind="thinking" if part.get("thought") else "text",

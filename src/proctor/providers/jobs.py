@@ -43,7 +43,7 @@ class Jobs(ABC, Generic[W]):
 
     @abstractmethod
     async def find(self, tag: str, size: int, since: float) -> list[str] | None:
-        """List the jobs that an unanswered `create` may have made. None: the API has no list."""
+        """List the jobs that an unanswered `create` may have made, or None if the API cannot."""
 
     @abstractmethod
     async def poll(self, job: str) -> Results | None:
@@ -95,7 +95,7 @@ class Jobs(ABC, Generic[W]):
 
 
 def json_lines(content: bytes, at_least: int) -> list[Any]:
-    """Read a batch's results. Refuse a short download, whose missing replies would be deleted."""
+    """Read a batch's results. Refuse a short download, or the missing replies would be deleted."""
     lines = [
         require_key("custom_id", json.loads(line)) for line in content.splitlines() if line.strip()
     ]

@@ -97,7 +97,7 @@ class Chat(OpenAIWire):
             ours = [{"type": "function", "function": tool.model_dump()} for tool in tools]
             params["tools"] = tool_calls.beside(params.get("tools"), ours)
         if schema := self.config.output_schema:
-            # A config's own `response_format` is the way out for a vendor that takes no schema.
+            # A config's own `response_format` wins, for the sake of vendors that take no schema.
             if "response_format" not in params and (adapted := schemas.for_openai(schema)):
                 params["response_format"] = {"type": "json_schema", "json_schema": adapted}
             else:
@@ -223,7 +223,7 @@ def _merged(pieces: list[Json]) -> list[Json]:
 
 
 def _text(content: Any) -> str:
-    """Some servers send a list of parts where OpenAI sends a string."""
+    """Return content as text. Some servers send a list of parts where OpenAI sends a string."""
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content)
     return content if isinstance(content, str) else ""

@@ -33,7 +33,10 @@ REFUSALS = {
 
 
 class ResponsesAssembly:
-    """The terminal event carries the whole response. The deltas serve if a gateway omits it."""
+    """Puts a Responses stream together.
+
+    The terminal event carries the whole response. The deltas are used if a gateway leaves it out.
+    """
 
     def __init__(self) -> None:
         self.has_output = False
@@ -224,7 +227,7 @@ def _is_reference(item: Json) -> bool:
 
 
 def _thoughts(output: list[Json], stored: int) -> tuple[Thought, ...]:
-    """Return what a later turn sends back. An id alone serves only if the reasoning is `stored`."""
+    """Return what a later turn sends back. An id alone is enough only for `stored` reasoning."""
     thoughts = []
     for item in output:
         if item.get("type") == "message":
@@ -246,6 +249,7 @@ def _thoughts(output: list[Json], stored: int) -> tuple[Thought, ...]:
 
 
 def _opens_item(thought: Thought) -> bool:
+    """Return whether a thought starts a reasoning item that can be sent back."""
     details = thought.details
     return bool(thought.signature or details.get("raw_content") or STORED_TOKENS in details)
 

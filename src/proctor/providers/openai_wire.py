@@ -20,7 +20,7 @@ SMALLER = "Lower batch_size in provider_config.yml, or run fewer tasks with --ma
 
 
 class _Stream(openai.AsyncStream[object]):
-    """Yields DONE for `[DONE]`. The SDK hides it, and a whole stream would look like a cut one."""
+    """Yields DONE for `[DONE]`. The SDK hides that, so a whole stream would look cut off."""
 
     async def _iter_events(self) -> AsyncIterator[ServerSentEvent]:
         source: Any = super()._iter_events()
@@ -45,7 +45,7 @@ class OpenAIWire(SdkWire):
 
 
 def _withheld(config: ModelConfig) -> Json:
-    """Return headers that keep the values of OPENAI_* variables from other vendors."""
+    """Return headers that stop the SDK from sending OPENAI_* variables to other vendors."""
     if config.provider == "openai" and not config.base_url:
         return {}
     custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()

@@ -17,11 +17,11 @@ GROUP = "proctor.providers"
 
 
 class SimpleProvider(ABC):
-    """A provider from one method. The engine paces, retries, prices and journals it."""
+    """A provider that needs only `reply`. The engine paces, retries, prices and journals it."""
 
     operation = "plugin.reply"
     supports_tools = False
-    """Set it if `reply` offers `config.function_tools` and returns `Completion.tool_requests`."""
+    """Set this if `reply` offers `config.function_tools` and fills in `tool_requests`."""
 
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
@@ -68,7 +68,7 @@ class _NeverBlank:
 def connect(config: ModelConfig) -> Provider:
     kind = plugins.load(config.endpoint.api, GROUP, lambda k: hasattr(k, "complete"), "provider")
     if issubclass(kind, SimpleProvider) and not inspect.iscoroutinefunction(kind.reply):
-        # Found out later, this would cost a reply.
+        # Check now, since finding out during a call would waste a paid reply.
         raise ProctorError(f"{config.endpoint.api}: make {kind.__name__}.reply an `async def`.")
     with plugins.own_code():
         return _NeverBlank(kind(config))

@@ -18,7 +18,7 @@ from proctor.core.schema import validate
 from proctor.providers.base import Rejected, Request
 from proctor.providers.usage import BROKEN_OFF, CHAT_ENDINGS, chat_usage, tokens
 
-# Other keys are passed over, but a misspelling of one of these would change the score unseen.
+# Unknown keys are ignored, but a misspelling of one of these would silently change the score.
 LOOK_ALIKES = {
     "pair_index": ("pair", "pair_id", "test_index", "test_pair"),
     "attempt": ("attempt_index", "attempt_number"),
@@ -108,7 +108,8 @@ def _read(path: Path) -> dict[tuple[str, int, int], Completion]:
                 finish_reason=row.finish_reason,
                 usage=_usage(row.usage) if row.usage and len(texts) == 1 else None,
             )
-            if reply.is_blank:  # The model gave no answer. A failed call would be asked again.
+            # The model gave no answer. Call it a refusal, since a blank reply is asked again.
+            if reply.is_blank:
                 reply = reply.model_copy(update={"ending": "refused"})
             replies[*pair, attempt] = reply
     if not replies:

@@ -95,7 +95,10 @@ def kept_verbatim(key: str, message: Message) -> Any:
 
 
 def grouped(messages: Sequence[Message]) -> list[list[Message]]:
-    """Group messages into turns, without the system's. Results and what follows are one turn."""
+    """Group messages into turns, leaving out system messages.
+
+    Tool results, and a user's message that follows them, make one turn.
+    """
     turns: list[list[Message]] = []
     for message in messages:
         if message.role in ("tool", "user") and turns and turns[-1][-1].role == "tool":

@@ -28,10 +28,10 @@ class Watch:
 
 watching: ContextVar[Watch | None] = ContextVar("watching", default=None)
 
-# Silence is timed by the caller, which knows a slow reply from a dead one better than a socket.
+# There is no read timeout. The caller times silence, and can tell a slow reply from a dead one.
 TIMEOUT = httpx2.Timeout(None, connect=30)
 
-# Loading the certificates takes 30 ms. Done on import, it is done once for a whole matrix.
+# Loading the certificates takes 30 ms. Done on import, that is shared by a launcher's children.
 tls = cache(httpx2.create_ssl_context)
 with contextlib.suppress(OSError):
     tls()
@@ -76,7 +76,7 @@ async def _attach_trace(request: httpx2.Request) -> None:
 
 
 def _keep_alive(connection: socket.socket) -> None:
-    """Routers forget a connection that is idle for minutes, and the paid reply is lost with it."""
+    """Turn on TCP keep-alive. Routers drop an idle connection, which would lose a paid reply."""
     with contextlib.suppress(OSError, AttributeError):
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         idle = getattr(socket, "TCP_KEEPIDLE", None) or vars(socket).get("TCP_KEEPALIVE", 0)

@@ -27,7 +27,10 @@ def tokens(usage: Any, *path: str) -> int:
 
 
 def usage_with_cache_apart(counts: Any, names: str, reasoning: int = 0) -> Usage | None:
-    """Read counts whose input leaves the cache out. `names`: input, output, cache read, write."""
+    """Read usage whose input count leaves out cached tokens.
+
+    `names` has the keys of the input, output, cache read and cache write counts.
+    """
     keys = names.split()
     fresh, output, read, write = (tokens(counts, key) for key in keys)
     if not (prompt := fresh + read + write) or counts.get(keys[1]) is None:

@@ -101,10 +101,11 @@ class Wire(ABC):
             raise
         except Exception as error:
             if silence.expired():
-                message = f"No word from the server in {request.timeout:g} s"
+                message = f"The server sent nothing for {request.timeout:g} s"
                 raise Hung(message, maybe_billed=watch.sends > 0) from None
             failure = self.failure(error)
-            if watch.sends != 1:  # It never left, or failed after a first part was delivered.
+            # The request never left, or it failed after a first part was delivered.
+            if watch.sends != 1:
                 failure.maybe_billed = watch.sends > 1
             raise failure from error
         finally:
@@ -202,7 +203,7 @@ class SdkWire(Wire):
 
 
 def _counted_as_try(error: ProviderError) -> ProviderError:
-    """Make a rate limit use up a try. Retrying without limit is safe only if free and paced."""
+    """Make a rate limit use up a try. Endless retries are safe only if they are free and paced."""
     if not isinstance(error, RateLimited):
         return error
     counted = TryAgain(str(error))
@@ -220,7 +221,7 @@ def origin(model: object, fingerprint: object, *tiers: object) -> Json:
 
 
 def body_params(config: ModelConfig, cap: str | None = None) -> Json:
-    """The config's part of a request body, with the output cap under the name `cap`."""
+    """Return the config's part of a request body, with the output cap under the name `cap`."""
     return {cap if cap and key in OUTPUT_CAPS else key: value for key, value in config.body.items()}
 
 

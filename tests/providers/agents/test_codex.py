@@ -89,7 +89,7 @@ def test_a_failure_says_what_to_do(codex, said, kind, cure):
 
 
 def test_an_event_of_an_unknown_shape_is_a_provider_error(codex):
-    with pytest.raises(TryAgain, match="Cannot follow"):
+    with pytest.raises(TryAgain, match="Cannot read the agent"):
         codex.ask({"type": "turn.failed"})
 
 

@@ -34,7 +34,8 @@ from proctor.providers.base import (
 )
 from proctor.providers.failures import diagnose
 
-# What a program needs to start and to reach its API. The rest may hold other people's keys.
+# The variables that an agent needs to start and to reach its API. The others may hold other
+# services' keys.
 INHERITED = (
     *("PATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
@@ -43,7 +44,7 @@ INHERITED = (
 LONGEST_LINE = 256 * MB
 STDERR_KEPT = 4096
 EXIT_SECONDS = 5
-# Left to itself, an agent may well put its answer in a file.
+# Without this, an agent may well put its answer in a file.
 INSTRUCTION = (
     "Only your last message is read, so give your whole answer there. "
     "The current folder is yours for rough work. Nothing outside it belongs to the task."
@@ -66,7 +67,7 @@ class Scratch:
     root: Path
     work: Path
     home: Path
-    """Empty, so the agent finds no settings, MCP servers or logins."""
+    """An empty home, so that the agent finds no settings, MCP servers or logins."""
     tmp: Path
 
 
@@ -85,7 +86,7 @@ def scratch_folder(parent: Path | None) -> Iterator[Scratch]:
 
 
 class Session:
-    """An agent's process. It reads text, and writes one JSON event a line."""
+    """An agent's process. It reads text, and writes one JSON event on each line."""
 
     def __init__(self, scratch: Scratch, timeout: float, redact: Callable[[str], str]) -> None:
         self.scratch = scratch
@@ -126,7 +127,7 @@ class Session:
                 self._draining.cancel()
 
     async def next_event(self) -> Json:
-        """Return the next event. The output must not end first: callers stop at the last one."""
+        """Return the next event. Callers stop at the result, so an end of output is an error."""
         try:
             while True:
                 async with awake.timeout(self._timeout):
@@ -214,7 +215,7 @@ class Agent(ABC, Generic[S]):
                 f"Check scratchpad_root of {self.config.name}, or lower --max-concurrency."
             ) from error
         except Exception as error:  # The SDK raises bare Exceptions, and events change shape.
-            message = f"Cannot follow the agent: {clip(self.config.redact(repr(error)))}"
+            message = f"Cannot read the agent's output: {clip(self.config.redact(repr(error)))}"
             raise TryAgain(message, maybe_billed=True, details={"events": events}) from error
 
     async def aclose(self) -> None:
@@ -244,6 +245,7 @@ def explain(said: str, config: ModelConfig, status: int | None = None) -> Provid
         return Unusable(f"{clip(said).rstrip('.')}. Check model_name ({config.model_name}).")
     if implied == 429 and not status:
         return RateLimited(clip(said))
-    if implied in (401, 402, 404):  # The words count before the status: no credit comes as a 429.
+    # The wording outweighs the status, since running out of credit comes as a 429.
+    if implied in (401, 402, 404):
         status = None
     return diagnose(status or 200, {"message": said, "code": implied}, {}, config)

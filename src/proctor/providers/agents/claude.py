@@ -1,4 +1,4 @@
-"""Claude Code as a provider. It loads without the SDK, so that it can say what to install."""
+"""Claude Code as a provider. This file loads without the SDK, so it can say what to install."""
 
 import importlib.util
 import json
@@ -15,7 +15,7 @@ from proctor.core.replies import Completion, Ending, ToolCall, Usage
 from proctor.providers.agents.agent import Agent, Session, Settings, explain, find_program
 from proctor.providers.usage import ANTHROPIC_COUNTS, usage_with_cache_apart
 
-# By the result's subtype, the last message's error, or the stop reason.
+# Endings, by the result's subtype, the last message's error, or the stop reason.
 ENDINGS: dict[str | None, Ending] = {
     "error_max_turns": "truncated",
     "error_max_budget_usd": "truncated",
@@ -71,7 +71,8 @@ def read_session(events: Sequence[Json], config: ModelConfig) -> Completion:
     """Read the reply. Raise a ProviderError if the result, the last event, is a failure."""
     result = events[-1]
     own = [e for e in events if e.get("type") == "assistant" and not e.get("parent_tool_use_id")]
-    spoken = [event for event in own if not event.get("error")]  # Errors pose as the model's text.
+    # An error arrives as if it were the model's text.
+    spoken = [event for event in own if not event.get("error")]
     label = own[-1].get("error") if own else None
     reasons = (result.get("subtype"), label, result.get("stop_reason"))
     reason = next((reason for reason in reasons if reason in ENDINGS), None)

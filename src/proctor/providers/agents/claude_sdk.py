@@ -8,7 +8,7 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
-# Private, but only it knows where the program is and how to spell its flags.
+# This class is private, but nothing else knows where the program is and how to spell its flags.
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from proctor.core.files import Json
@@ -79,7 +79,8 @@ class _SessionTransport(sdk.Transport):
         while True:
             event = await self._session.next_event()
             kind = str(event.get("type"))
-            if kind.startswith("control_"):  # The rest is read from `events`, as it came.
+            # The SDK needs only these. We read the others from `events`.
+            if kind.startswith("control_"):
                 yield event
             elif kind != "stream_event":
                 self._events.append(event)

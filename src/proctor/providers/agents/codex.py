@@ -62,7 +62,7 @@ class Codex(agent.Agent[CodexSettings]):
 
     async def converse(self, session: Session, prompt: str, events: list[Json]) -> Completion:
         home = session.scratch.home
-        if self._thread:  # A copy, so that no attempt sees another's answer.
+        if self._thread:  # Resume from a copy, so that no attempt sees another's answer.
             folder = home.joinpath(*self._thread.parts[-5:-1])
             folder.mkdir(parents=True)
             shutil.copy(self._thread, folder)
@@ -144,7 +144,7 @@ def read_session(events: Sequence[Json], config: ModelConfig) -> Completion:
 
 
 def _usage(counts: Json) -> Usage | None:
-    if not counts.get("input_tokens"):  # Zeros stand in for what the server did not report.
+    if not counts.get("input_tokens"):  # Codex gives zeros if the server reported no usage.
         return None
     return Usage(
         input=counts["input_tokens"],

@@ -20,7 +20,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def watch(parent_pipe: int, command: list[str]) -> int:
-    # A command that leaves the agent's process group then falls to this process, not to init.
+    # Adopt any command that leaves the agent's process group, so that it does not go to init.
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
     try:
         agent = subprocess.Popen(
