@@ -295,6 +295,20 @@ def test_an_overflow_is_recorded_if_it_is_built_on_and_else_asked_again(work):
     assert run(kind).state == "done"
 
 
+def test_an_uncaught_overflow_does_not_reopen_one_that_was_built_on(work):
+    async def solve(self, problem, ctx):
+        try:
+            first = await ctx.ask("long", "Long")
+        except TooLong:
+            first = await ctx.ask("short", "Short")
+        return (await ctx.ask("next", f"After {first.text}")).text
+
+    too_long = error(400, code="context_length_exceeded")
+    work.fake.plays(too_long, Act("one"), too_long, Act("two"))
+    assert [run(benchmark(solve)).state for _ in range(2)] == ["incomplete", "done"]
+    assert [s.prompt for s in work.fake.requests] == ["Long", "Short", "After one", "After one"]
+
+
 def test_a_stored_result_stands_until_it_is_reparsed_and_is_never_replayed(work):
     calls = []
 

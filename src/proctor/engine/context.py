@@ -21,6 +21,7 @@ from proctor.core.cases import JudgeFault, Judgement, Program, Suite, judgement_
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import MB, Json, digest
 from proctor.core.reasoning import without_reasoning
+from proctor.core.record import is_within
 from proctor.core.replies import Message, Reply, ToolSpec, as_messages
 from proctor.core.results import NOT_JUDGED
 from proctor.core.strategy import Asker
@@ -192,7 +193,11 @@ class TaskContext:
         trace.answered[name] = question.messages
         self._hear(name)
         if not call.reply:
+            trace.overflows[name] = branch.get()
             raise TooLong
+        if trace.guards:
+            here = branch.get()
+            trace.overflows = {n: b for n, b in trace.overflows.items() if not is_within(here, b)}
         return call.reply
 
     async def judge(self, program: Program, suite: Suite, width: int = 1) -> Judgement:

@@ -150,12 +150,15 @@ class Replay:
             await trace.settle()
 
     def _reopen(self, trace: Trace) -> None:
-        """Forget a context overflow that the benchmark did not catch, so that it is asked again."""
+        """Forget a context overflow that the benchmark did not catch, so that it is asked again.
+
+        An overflow that a paid reply builds on stands, or the resume might take another path.
+        """
         calls = self.session.record.calls
-        for name, messages in trace.answered.items():
+        for name in trace.overflows or trace.answered:
             if name in calls and calls[name].overflow is not None:
                 del calls[name]
-                trace.questions.append(Question(name, messages, 4))
+                trace.questions.append(Question(name, trace.answered[name], 4))
                 if trace.live:
                     trace.live.reopen(name)
 

@@ -75,6 +75,8 @@ class Trace:
     questions: list[Question] = field(default_factory=list)
     """The calls that have no answer."""
     answered: dict[str, Sequence[Message]] = field(default_factory=dict)
+    overflows: dict[str, str] = field(default_factory=dict)
+    """The calls that overflowed and that no later reply builds on, each with its branch."""
     by_roles: Counter[str] = field(default_factory=Counter)
     """How many of the answered calls went to each role but the main one."""
     unjudged: bool = False
