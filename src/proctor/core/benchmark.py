@@ -397,6 +397,10 @@ class Eval(ABC):
     def attempts_per_part(self) -> int:
         return 1
 
+    def superseded_ids(self, dataset: Dataset) -> Sequence[str]:
+        """Return the old versions of tasks, which run and count only if the user names them."""
+        return ()
+
     def select(self, dataset: Dataset, ids: list[str]) -> list[str]:
         """Narrow the tasks by this benchmark's own options."""
         return ids

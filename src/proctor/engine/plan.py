@@ -225,6 +225,7 @@ def _manifest(
             attempts_per_part=benchmark.attempts_per_part,
             labels=labels(benchmark),
             ids=[*dataset.ids],
+            superseded_ids=[*benchmark.superseded_ids(dataset)],
         ),
     )
 

@@ -10,7 +10,7 @@ from proctor.core.files import digest, file_stem, read_text
 
 
 def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]:
-    ids = list(dataset.ids)
+    ids = current_ids(benchmark, dataset)
     if selection.task_id is not None:
         ids = _find(benchmark, dataset, [("--task_id", selection.task_id)])
     elif selection.task_list_file:
@@ -26,6 +26,12 @@ def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]
             f"({error.encoding}). Set PYTHONUTF8=1."
         ) from None
     return share(ids[: selection.limit], selection.shard)
+
+
+def current_ids(benchmark: Eval, dataset: Dataset) -> list[str]:
+    """Return the tasks that make up a whole run."""
+    old = {*benchmark.superseded_ids(dataset)}
+    return [task_id for task_id in dataset.ids if task_id not in old]
 
 
 def share(ids: list[str], shard: str | None) -> list[str]:

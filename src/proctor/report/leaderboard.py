@@ -97,7 +97,7 @@ class Board:
 
     @property
     def scope(self) -> str:
-        whole = len(self.entries[0].run.dataset.ids)
+        whole = self.entries[0].run.dataset_size
         return (f"{len(self.ids):,} of " if len(self.ids) < whole else "") + count(whole, "task")
 
     @property

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from proctor.config.registry import benchmarks
-from proctor.core.benchmark import Context, Eval, SampledOptions, Task
+from proctor.core.benchmark import Context, Dataset, Eval, SampledOptions, Task
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Section
 from proctor.core.record import Submission
@@ -34,6 +34,9 @@ class Noted(Eval):
     @property
     def attempts_per_part(self) -> int:
         return self._table.attempts_per_part
+
+    def superseded_ids(self, dataset: Dataset) -> list[str]:
+        return self._table.superseded_ids
 
     def load(self, task_id: str) -> Task[None, None]:
         return Task(task_id, None, None, self._hashes.get(task_id, ""))

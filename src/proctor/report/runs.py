@@ -13,7 +13,7 @@ from proctor.core.benchmark import Dataset, Eval, Task
 from proctor.core.errors import ProctorError, UsageError, some
 from proctor.core.files import file_stem, read_json, read_submission
 from proctor.core.record import Layout, Submission
-from proctor.engine.selection import select
+from proctor.engine.selection import current_ids, select
 from proctor.report.noted import Noted
 from proctor.store.folder import Folder
 from proctor.store.manifest import labels
@@ -65,6 +65,11 @@ class Run:
             return saved
         folder.journal(task.id).add_to(record := layout.read(saved, task))
         return layout.write(record, task)
+
+    @property
+    def dataset_size(self) -> int:
+        """The number of tasks in a whole run."""
+        return len(current_ids(self.benchmark, self.dataset))
 
     @property
     def labels(self) -> list[str]:

@@ -72,7 +72,7 @@ def _run(board: Board, entry: LeaderboardRow) -> Json:
         "interval_low": low,
         "interval_high": high,
         "tasks": len(run.tasks),
-        "dataset_tasks": len(run.dataset.ids),
+        "dataset_tasks": run.dataset_size,
         "tasks_run": run.tasks_run,
         "complete": entry.is_complete,
         **{outcome.value: entry.outcomes[outcome] for outcome in OUTCOME_STYLES},

@@ -43,6 +43,7 @@ class Table(BaseModel):
     labels: list[str]
     ids: list[str]
     """The whole dataset's."""
+    superseded_ids: list[str] = []
 
 
 class Invocation(BaseModel):

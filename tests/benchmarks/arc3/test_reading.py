@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sys
 
 import pytest
@@ -88,6 +89,34 @@ def test_a_game_counts_once_and_a_stale_folder_is_passed_over(work):
     assert games.newest(["maze-b"]) == ["maze-b"]
     game = games.load("maze-a").problem
     assert ("Stale" in game.source, game.budgets, f"{game}") == (False, [8, 20, 24], "a game")
+
+
+def test_old_versions_are_no_part_of_a_whole_run(work, monkeypatch):
+    copy(work, "games/maze/a", game_id="maze-a", date_downloaded="2026-01-01")
+    data = copy(work, "games/maze/b", game_id="maze-b", date_downloaded="2026-02-01")
+
+    async def no_play(self, *_):
+        return None
+
+    for method in ("solve", "grade"):
+        monkeypatch.setattr(benchmark.Arc3, method, no_play)
+    monkeypatch.setattr(benchmark, "find_spec", lambda name: True)
+    assert work.run("--data_dir", data).code == 0
+    for _ in ("with the games", "without them"):
+        done = work.proctor("report", "--json")
+        [row] = json.loads(done.out)["boards"][0]["runs"]
+        assert (row["tasks"], row["dataset_tasks"], ", 1 task," in done.err) == (1, 1, True)
+        shutil.rmtree(data, ignore_errors=True)
+
+
+def test_old_code_is_not_played_under_a_new_versions_id(work):
+    data = copy(work, "games/maze/0000000a", game_id="maze-0000000b")
+    done, _ = judge(work, [("maze-0000000b", [1])], data=data)
+    assert (done.code, "its folder is that of version 0000000a" in done.err) == (1, True)
+
+
+def test_a_game_may_be_named_by_its_metadata_file(work):
+    assert "maze-1" in work.proctor("show", "--data_dir", GAMES / "maze/1/metadata.json").out
 
 
 def test_a_game_saved_on_windows_is_the_same_game(work):

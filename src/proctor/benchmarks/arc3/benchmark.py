@@ -51,6 +51,10 @@ class Arc3(Eval):
         self._games = Games(path, self.options.action_budget)
         return self._games
 
+    def superseded_ids(self, dataset: Dataset) -> list[str]:
+        assert self._games
+        return sorted({*dataset.ids} - {*self._games.newest(dataset.ids)})
+
     def select(self, dataset: Dataset, ids: list[str]) -> list[str]:
         assert isinstance(dataset, Games)
         return dataset.newest(ids)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from proctor.core.schema import validate
 METADATA = "metadata.json"
 QUICK_LOOK = 500
 """Folders to look in before deciding that a dataset holds no games."""
+_VERSION = re.compile("[0-9a-f]{8}")
 
 
 class Metadata(BaseModel, defer_build=True, str_strip_whitespace=True):
@@ -65,6 +67,12 @@ class Games:
 
     def load(self, task_id: str) -> Task[Game, Game]:
         file, about = self._found[task_id]
+        folder, version = file.resolve().parent, task_id.partition("-")[2]
+        if folder.name != version and all(map(_VERSION.fullmatch, (folder.name, version))):
+            raise ProctorError(
+                f"{file} says {task_id}, but its folder is that of version {folder.name}, so the "
+                "code may be that version's. Get the game again."
+            )
         class_name = about.class_name or task_id[:4].capitalize()
         wanted = f"{class_name.lower()}.py"
         code = next((one for one in file.parent.iterdir() if one.name.lower() == wanted), None)
@@ -86,6 +94,8 @@ def _true_owner(claims: list[tuple[Path, Metadata]]) -> tuple[Path, Metadata]:
 
 def _walk(root: Path) -> Iterator[Path | None]:
     """Yield each folder's metadata file, or None if it has none. A link is followed once."""
+    if root.name.lower() == METADATA and root.is_file():
+        yield root
     seen = set()
     for folder, below, files in os.walk(root, followlinks=True):
         if (real := Path(folder).resolve()) in seen:
