@@ -75,6 +75,17 @@ def test_export_prints_the_submission(work):
     ] == IDS
 
 
+def test_judge_prints_its_metrics_or_its_verdicts(work):
+    results = work.write("results.jsonl", '{"task_id": "one", "result": "it"}')
+    command = ("judge", results, "--benchmark", work.write("noisy.py", NOISY))
+    command += ("--data_dir", SAMPLES)
+    assert figures(work, *command) == {"score": 1}
+    verdicts = json.loads(work.proctor(*command, "--output", "-").out)
+    assert verdicts == [{"task_id": "one", "score": 1, "scores": [1]}]
+    assert not [*Path().glob("-*")]
+    assert work.proctor(*command, "--json", results).code == 2
+
+
 def test_a_plug_in_cannot_write_among_the_figures(work):
     plug_in = work.write("noisy.py", NOISY)
     assert work.run("--benchmark", plug_in).code == 0

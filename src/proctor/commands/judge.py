@@ -28,6 +28,7 @@ from proctor.judge.judge import Judge
 from proctor.judge.local import cores
 from proctor.judge.progress import progress_bar
 from proctor.report.console import say
+from proctor.report.output import STDOUT, save, save_json
 from proctor.store.atomic import write_atomic
 from proctor.store.verdicts import VerdictLog
 
@@ -37,8 +38,8 @@ _NEEDS_RUN = "Its grade needs a model, which only `proctor run` can ask."
 def judge(settings: JudgeFile) -> int:
     if settings.self_check == bool(settings.predictions):
         raise UsageError("Give either a file of predictions, or --self-check.")
-    if output := settings.output:
-        _check_output(output, settings.predictions, settings.data_dir)
+    if (output := settings.output) and not output.parent.is_dir():
+        raise ProctorError(f"There is no folder {output.parent}. Check --output.")
     data = settings.data_dir and dataset_path(settings.data_dir)
     benchmark = _benchmark(settings, data)
     with own_code():
@@ -56,20 +57,12 @@ def judge(settings: JudgeFile) -> int:
         with own_code():
             totals = benchmark.sum_up(results)
             say(*predictions.lines(results, totals))
+            metrics = predictions.metrics(results, totals)
             if output:
-                _save(
-                    output, predictions.output(items, totals), predictions.metrics(results, totals)
-                )
+                _save(output, predictions.output(items, totals), metrics)
+            save_json(settings, lambda: metrics)
         log.path.unlink(missing_ok=True)
     return 0
-
-
-def _check_output(output: Path, *inputs: Path | None) -> None:
-    """Check --output at the start, rather than after an hour of judging."""
-    if not output.parent.is_dir():
-        raise ProctorError(f"There is no folder {output.parent}. Check --output.")
-    if output.is_dir() or output.resolve() in [path.resolve() for path in inputs if path]:
-        raise UsageError(f"{output} is a folder or an input. Give --output a file of its own.")
 
 
 def _benchmark(settings: JudgeFile, data: Path | None) -> Eval:
@@ -93,7 +86,7 @@ def _benchmark(settings: JudgeFile, data: Path | None) -> Eval:
 
 
 def _log_path(settings: JudgeFile) -> Path:
-    if output := settings.output:
+    if (output := settings.output) and output != STDOUT:
         return _beside(output, ".verdicts.jsonl")
     inputs = [str(path.resolve()) for path in (settings.predictions, settings.data_dir) if path]
     return state_dir("verdicts") / f"{digest(inputs)}.jsonl"
@@ -104,9 +97,13 @@ def _beside(output: Path, suffix: str) -> Path:
 
 
 def _save(path: Path, output: Any, metrics: Json) -> None:
-    beside = _beside(path, ".metrics.json")
     with long_integers():
-        write_atomic(path, json.dumps(output) + "\n")
+        text = json.dumps(output) + "\n"
+    if path == STDOUT:
+        save(path, text)
+        return
+    beside = _beside(path, ".metrics.json")
+    write_atomic(path, text)
     write_atomic(beside, json.dumps(metrics, indent=2) + "\n")
     say(f"Saved {path} and {beside}")
 
@@ -118,7 +115,7 @@ async def _grade_all(
     workspaces: Workspaces,
     log: VerdictLog,
 ) -> tuple[list[Json], list[TaskResult]]:
-    """Load each task in its turn, so that a dataset is never all in memory."""
+    """Grade every task. Each is loaded in its turn, so that a dataset is never all in memory."""
     items, results = dict[str, Json](), dict[str, TaskResult]()
 
     async def work(task_id: str) -> None:
@@ -150,7 +147,7 @@ async def _grade_all(
 
 
 class _Grader(Eval):
-    """A benchmark's `grade`, with one attempt for each result in the record."""
+    """Runs a benchmark's `grade`, with one attempt for each result in the record."""
 
     def __init__(self, benchmark: Eval, answer: Any) -> None:
         super().__init__(benchmark.options)
@@ -167,7 +164,10 @@ class _Grader(Eval):
 
 
 class _WithoutModel:
-    """Runs steps, and judges what the log lacks. It keeps a fault, which a replay only counts."""
+    """Runs steps and judges the programs that the log has no verdict for, but asks no model.
+
+    It keeps the judge's fault for the error message, since a replay notes only that there was one.
+    """
 
     def __init__(
         self, task_id: str, judge: Referee, workspaces: Workspaces, log: VerdictLog

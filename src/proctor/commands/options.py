@@ -72,7 +72,7 @@ class Demo(JsonOutput):
     )
 
 
-class JudgeFile(OnBenchmark, Judging):
+class JudgeFile(OnBenchmark, Judging, JsonOutput):
     """What to judge"""
 
     takes = "grading"
@@ -85,8 +85,8 @@ class JudgeFile(OnBenchmark, Judging):
     data_dir: Path | None = option(
         None, "the problems, unless each prediction carries its tests", "--data_dir --task_dir"
     )
-    output: Path | None = option(
-        None, "write the verdicts here as JSON, and the metrics beside it", "--output"
+    output: Path | None = output_file(
+        "write the verdicts as JSON, and the metrics in a file beside them", "--output"
     )
 
 

@@ -50,7 +50,7 @@ class Predictions:
 
     @property
     def file(self) -> Path:
-        """The path, for a benchmark that has no self-check."""
+        """The file of results. Reading it refuses --self-check, for a benchmark that has none."""
         if not self.path:
             raise UsageError(f"{self.benchmark.name} has no --self-check. Give a file instead.")
         return self.path
@@ -88,5 +88,5 @@ class Predictions:
         return items
 
     def metrics(self, results: Sequence[TaskResult], totals: "Totals") -> Json:
-        """Return what the metrics file beside it holds."""
+        """Return the figures for --json, and for the metrics file beside the --output file."""
         return {"score": sum(r.score for r in results) / (len(results) or 1)} | totals.figures
