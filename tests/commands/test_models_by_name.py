@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import proctor
 from tests.fake import Act, oracle
 from tests.support import KEY, SAMPLES, finish
 
@@ -103,6 +104,9 @@ def test_a_vendors_key_is_not_sent_to_another_address(work, monkeypatch):
         ("--config fake --sweep num_attempts=1,2 --num_attempts 3", "also given to --sweep"),
         ("--config fake --sweep extra_headers.key=sk-secret,b", "folders' names"),
         ("--config fake --sweep extra_body.api_key=sk-secret,b", "folders' names"),
+        ("--config fake --sweep top_p=,", "no value for top_p"),
+        ("--model vllm/a,vllm/b", "repeat --model"),
+        ("--model vllm/a --base-url nowhere", "with --base-url"),
         ("--config fake --repeats 2 --set seed=1", "not be independent"),
         ("--config fake --datasets arc-agi-2", "proctor data fetch arc-agi-2"),
         ("--config fake --until-decided", "two runs"),
@@ -169,6 +173,19 @@ def test_repeats_are_independent_and_more_can_be_added(work):
     assert len({seen.prompt for seen in work.fake.requests}) == len(work.fake.requests) == 3
     assert manifest(work.out / "fake/tasks/repeat-3")["repeat"] == 3
     assert work.proctor("report").code == 0
+
+
+@pytest.mark.parametrize("way", ["set", "sweep"])
+def test_reprice_knows_a_model_that_the_command_changed(work, way):
+    changes = {way: {"model_name": ["gpt-4o-mini"] if way == "sweep" else "gpt-4o-mini"}}
+    run = proctor.run(model="openai/gpt-4o", base_url=work.fake.url, limit=1, **changes)
+    assert run.score(reprice=True).cost == pytest.approx(run.spent) != 0
+
+
+def test_reprice_does_not_forget_prices_given_with_set(work):
+    assert work.run("--limit", 1, "--set", "pricing.input=7").code == 0
+    result = work.proctor("score", "--submission_dir", work.out, "--reprice")
+    assert result.code == 2 and "--reprice CONFIG" in result.err
 
 
 def test_a_price_comes_from_genai_prices_and_is_stored_with_its_source(work):

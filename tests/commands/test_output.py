@@ -118,3 +118,14 @@ def test_an_output_that_would_do_harm_is_refused(work, arguments, cure):
     write_manifest(work, "m")
     result = work.proctor(*arguments)
     assert (result.code, result.out, cure in result.err) == (2, "", True)
+
+
+def test_a_bare_json_flag_may_come_before_an_argument(work):
+    for name in "ab":
+        write_run(work, name, 4)
+        write_manifest(work, name)
+    for line in ("report --json runs", "compare --json runs/a runs/b", "models --json fake"):
+        assert json.loads(work.proctor(*line.split()).out)
+    for line in ("report --json out runs", "models --json out.txt fake"):
+        assert work.proctor(*line.split()).code == 0
+        assert json.loads(Path(line.split()[2]).read_text())

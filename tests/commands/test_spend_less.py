@@ -128,6 +128,7 @@ def test_equal_models_run_to_the_end(work, contest):
 def test_the_rounds_share_one_cap(work, contest):
     tasks = work.tasks(45)
     result = contest(tasks, oracle(tasks), oracle(tasks), "--until-decided", "--max-cost", 0.25)
+    assert "The comparison is unfinished" in result.out
     assert result.code == 1 and 40 < len(work.fake.requests) <= 0.25 / PRICE
 
 

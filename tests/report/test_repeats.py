@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 from proctor.report.stats import effective_size, interval
-from tests.fake import oracle
+from tests.fake import Act, oracle
 from tests.report.runs import IDS, amend_manifest, write_contest, write_manifest, write_run
 from tests.support import PRICE, SAMPLES
 
@@ -41,6 +41,29 @@ def test_the_repeats_of_a_sweep_make_a_row_for_each_value(work):
     ]
     assert sum(run["total_cost"] for run in found) == pytest.approx(len(work.fake.requests) * PRICE)
     assert [len(run["provenance"]["commands"]) for run in found] == [1, 1]
+
+
+def test_score_takes_a_folder_of_repeats(work):
+    work.out = write_repeats(work, "m", [2, 4, 6])
+    figures, [run] = work.score(), runs(work)
+    assert (figures["accuracy"], figures["repeats"], figures["run_sd"]) == (0.5, 3, 0.25)
+    assert figures["interval_95"] == pytest.approx([run["interval_low"], run["interval_high"]])
+    assert (figures["total_cost"], figures["avg_cost_per_task"]) == pytest.approx((12, 0.5))
+    assert figures["outcomes"]["tasks"]["solved"] == run["solved"] == 12
+    assert "between the 3 repeats: 25.00%" in figures["printed"].out
+
+
+@pytest.mark.slow
+def test_a_run_ends_with_its_repeats_together(work):
+    right, dice = oracle(SAMPLES), random.Random(0)
+    work.fake.script = lambda seen: right(seen) if dice.random() < 0.4 else Act()
+    flags = ("--repeats", 2, "--num_attempts", 1, "--json")
+    assert json.loads(work.run(*flags, "--max-tasks-per-run", 3).out)["repeats"] == []
+    result = work.run(*flags)
+    [group], [run] = json.loads(result.out)["repeats"], runs(work, "submissions")
+    assert (group["score"], group["run_sd"]) == pytest.approx((run["score"], run["run_sd"]))
+    assert group["interval_95"] == pytest.approx([run["interval_low"], run["interval_high"]])
+    assert re.search(rf"fake/tasks/repeat-\* +2 +{run['score']:.1%}", result.err)
 
 
 def test_every_format_gives_the_variation_beside_the_interval(work):

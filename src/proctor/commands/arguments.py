@@ -90,6 +90,7 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
     fields = {name: field for _, group in listed for name, field in group.items()}
     whole = {flag.replace("_", "-"): flag for n, f in fields.items() for flag in spellings(n, f)}
     older = [spellings(n, f) for n, f in fields.items() if flag_of(f).abbreviate] + [["--help"]]
+    positionals = [f for n, f in fields.items() if not spellings(n, f)[0].startswith("-")]
 
     def spell(argument: str, following: str) -> str:
         flag, equals, value = argument.partition("=")
@@ -97,6 +98,8 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
             return argument
         if flag == "--model" and _is_config_file(value if equals else following):
             flag = "--models"  # It was short for --models-file before it was a flag of its own.
+        if argument == "--json" and any(_suits(field, following) for field in positionals):
+            return "--json=-"
         fitting = [flags[0] for flags in older if any(one.startswith(flag) for one in flags)]
         return (
             whole.get(flag.replace("_", "-"), fitting[0] if len(fitting) == 1 else flag)
@@ -105,6 +108,13 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
         )
 
     return [*map(spell, arguments, [*arguments[1:], ""])]
+
+
+def _suits(positional: FieldInfo, word: str) -> bool:
+    """Whether the word after a bare --json is this argument, and not a file to write."""
+    if Path in kinds(positional.annotation):
+        return os.path.isdir(word) or word.endswith("*")  # noqa: PTH112 (it need not be a valid path)
+    return word != "-" and not os.path.splitext(word)[1][1:].isalpha()  # noqa: PTH122
 
 
 def _is_config_file(text: str) -> bool:

@@ -16,6 +16,7 @@ from proctor.report.output import save_json
 from proctor.report.tables import (
     Standing,
     progress_line,
+    repeats_table,
     standing_line,
     standings_table,
     total_spent,
@@ -58,6 +59,9 @@ def run_matrix(settings: Run) -> int:
     done = conduct(MatrixSettings.within(settings), as_matrix=True)
     if not settings.dry_run:
         _tabulate(done)
+        is_cut_short = any(e.status.state not in ("done", "incomplete") for e in done.runs.values())
+        if settings.until_decided and is_cut_short:
+            say("The comparison is unfinished. The same command carries on with it.")
         root = settings.save_submission_dir or settings.save_submission_root or SUBMISSIONS
         _advise(done, settings.logs_base_dir or Path("logs"), root)
     return _end(done, settings)
@@ -77,6 +81,10 @@ def _tabulate(done: Conducted) -> None:
     say("")
     rows = {label: ended.standing for label, ended in done.runs.items()}
     display.draw(standings_table(rows | dict.fromkeys(done.refused, Standing("refused"))))
+    if done.repeats:
+        say("")
+        display.draw(repeats_table(done.repeats))
+        say("")
     at_least = "at least " if any(s.state == "killed" for s in statuses.values()) else ""
     say(f"This command spent {at_least}{total_spent(statuses.values())}.")
 

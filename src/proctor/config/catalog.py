@@ -58,7 +58,7 @@ class Catalog:
             entry = self._unlisted(name)
             place = source = f"The model {name}"
         if changes:
-            place += " with --set"
+            place += " with --set" if changes.keys() - {"base_url"} else " with --base-url"
             source = "--set" if any(key.startswith("pricing") for key in changes) else source
         config = self.resolve(_changed(entry, changes or {}), place)
         if config.pricing:
@@ -72,7 +72,9 @@ class Catalog:
     def _unlisted(self, name: str) -> Json:
         provider, _, model = name.partition("/")
         if "," in name:
-            raise ProctorError("--config takes one name. Give several to --configs.")
+            raise ProctorError(
+                f"No config is named {name}. For several, write --configs A B or repeat --model."
+            )
         if not (provider.strip() and model.strip()):
             raise UnknownConfig(
                 f"No config is named {name}. {suggest(name, self.names)} Name any model as "

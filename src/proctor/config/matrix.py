@@ -133,6 +133,8 @@ def _changes(settings: MatrixSettings, options: dict[str, str]) -> Json:
 
 def _sweep(settings: MatrixSettings, changes: Json) -> Iterator[Json]:
     for key, values in settings.sweep.items():
+        if not values:
+            raise UsageError(f"--sweep gives no value for {key}. Write {key}=A,B,C.")
         if key in changes:
             raise UsageError(f"{key} is both set and swept. Leave one out.")
         if key.partition(".")[0] in (*CREDENTIAL_KEYS, "base_url") or any(keys_in(values, key)):

@@ -12,6 +12,7 @@ from proctor.config import plugins
 from proctor.core.errors import ProctorError
 from proctor.core.files import digest
 from proctor.core.options import Options, flag_of, option
+from proctor.core.redaction import sealed
 from proctor.core.strategy import Solve, Strategy, StrategyOptions
 
 BUILT_IN = ("vote", "tools")
@@ -55,7 +56,8 @@ def make_strategy(source: str, values: Mapping[str, Any]) -> Strategy:
     for key, field in kind.model_fields.items():
         flag = flag_of(field)
         if (value := getattr(options, key)) != field.default and not flag.quiet:
-            labels.append((flag.label or f"{key} {{}}").format(value))
+            shown = sealed(value, key) if isinstance(value, str) else value
+            labels.append((flag.label or f"{key} {{}}").format(shown))
     return Strategy(name, source, identity, labels, options, module.strategy, bound)
 
 

@@ -1,7 +1,9 @@
 """Plans a command's runs, starts them, and gathers how they ended."""
 
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from proctor.config.matrix import Experiment, expand
 from proctor.config.settings import MatrixSettings
@@ -13,6 +15,8 @@ from proctor.engine.start import embedded, start
 from proctor.experiment.until_decided import Decision, UntilDecided
 from proctor.report import display, forecast
 from proctor.report.console import complain
+from proctor.report.repeats import PATTERN, Repeats
+from proctor.report.scorer import RunScore
 from proctor.report.standing import score_so_far
 from proctor.report.tables import Standing
 from proctor.store.status import Status
@@ -24,8 +28,12 @@ class Ended:
     status: Status
 
     @cached_property
+    def scored(self) -> RunScore | None:
+        return score_so_far(self.plan)
+
+    @cached_property
     def standing(self) -> Standing:
-        return Standing.of(self.status, len(self.plan.selected), score_so_far(self.plan))
+        return Standing.of(self.status, len(self.plan.selected), self.scored)
 
     @property
     def estimate(self) -> Json:
@@ -57,9 +65,33 @@ class Conducted:
     """After a pilot, the plans of the whole runs."""
     decisions: list[Decision] = field(default_factory=list)
 
+    @cached_property
+    def repeats(self) -> dict[str, Repeats]:
+        """Each group of repeats that are all complete, under a label that ends in `repeat-*`."""
+        groups: dict[str, list[RunScore | None]] = defaultdict(list)
+        for label, ended in self.runs.items():
+            if ended.plan.settings.repeat:
+                run = ended.scored if ended.standing.done == ended.standing.total else None
+                groups[str(PurePosixPath(label).with_name(PATTERN))].append(
+                    run and replace(run, tasks=sorted(run.tasks, key=lambda task: task.id))
+                )
+        return {
+            label: Repeats.of([*filter(None, runs)])
+            for label, runs in groups.items()
+            if len(runs) > 1 and all(runs)
+        }
+
     def as_json(self) -> Json:
-        runs = [{"run": label} | ended.as_json() for label, ended in self.runs.items()]
-        return {"runs": runs, "refused": self.refused, "decisions": [*map(asdict, self.decisions)]}
+        return {
+            "runs": [{"run": label} | ended.as_json() for label, ended in self.runs.items()],
+            "repeats": [
+                {"run": label, "score": run.mean, "interval_95": run.interval}
+                | {"repeats": len(run.runs), "run_sd": run.between_runs}
+                for label, run in self.repeats.items()
+            ],
+            "refused": self.refused,
+            "decisions": [*map(asdict, self.decisions)],
+        }
 
 
 def conduct(settings: MatrixSettings, *, as_matrix: bool, only_one: bool = False) -> Conducted:
@@ -71,7 +103,7 @@ def conduct(settings: MatrixSettings, *, as_matrix: bool, only_one: bool = False
         from proctor.engine.launcher import warm_up  # A single run need not import it.
 
         warm_up(one.config for one in experiments.values())
-    whole = plans = _plans(experiments, settings, as_matrix=as_matrix)
+    whole = plans = _plans(experiments, settings)
     if settings.pilot:
         plans = {
             label: plan.narrowed(shuffled(plan.selected, settings.shuffle or 0)[: settings.pilot])
@@ -90,9 +122,7 @@ def conduct(settings: MatrixSettings, *, as_matrix: bool, only_one: bool = False
     return done
 
 
-def _plans(
-    experiments: dict[str, Experiment], settings: MatrixSettings, *, as_matrix: bool
-) -> dict[str, Plan]:
+def _plans(experiments: dict[str, Experiment], settings: MatrixSettings) -> dict[str, Plan]:
     """Plan every run. Report all problems together, so that they can be mended in one go."""
     plans: dict[str, Plan] = {}
     problems: dict[str, str] = {}
@@ -100,7 +130,7 @@ def _plans(
         try:
             plans[label] = make_plan(*one)
         except ProctorError as error:
-            if not as_matrix:
+            if len(experiments) == 1:
                 raise
             problems.setdefault(str(error), label)
     for problem, label in problems.items():

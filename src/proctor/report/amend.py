@@ -12,6 +12,7 @@ from proctor.core.errors import ProctorError, UsageError
 from proctor.core.results import AttemptResult, TaskResult
 from proctor.report.noted import Noted
 from proctor.report.rejudge import judge_saved
+from proctor.report.repeats import repeat_folders, together
 from proctor.report.runs import open_run
 from proctor.report.scorer import RunScore, score_run
 from proctor.report.units import dollars, figure, spent
@@ -19,6 +20,9 @@ from proctor.store.manifest import recorded_pricing
 
 
 def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunScore:
+    """Score a run, or a folder of repeats. `only` limits it to those tasks."""
+    if folders := repeat_folders(settings.submission_dir):
+        return together([scored(settings.replace(submission_dir=one), only) for one in folders])
     as_it_is = not (settings.rejudge or settings.reparse)
     opened = open_run(settings.submission_dir, settings, or_noted=as_it_is)
     if isinstance(opened.benchmark, Noted) and opened.benchmark.is_here:
@@ -35,15 +39,29 @@ def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunSco
         was = figure(score_run(replace(opened, unsaved={})).mean, run.benchmark.unit)
         run.amendments.append(f"Reparsed with today's parser. As stored, the score is {was}.")
     if settings.reprice is not None:
-        run = _repriced(run, Catalog(settings).config(settings.reprice or _config_of(run)))
+        catalog, name = Catalog(settings), settings.reprice
+        run = _repriced(run, catalog.config(name) if name else _own_config(run, catalog))
     return run
 
 
-def _config_of(run: RunScore) -> str:
+def _own_config(run: RunScore, catalog: Catalog) -> ModelConfig:
+    """Return today's config for the run, with the changes by --set or --sweep that affect price."""
     names = {run.manifest.config} if run.manifest else {config for config, _ in run.configs}
     if len(names) != 1:
         raise UsageError("The run does not name one config. Write --reprice CONFIG.")
-    return str(names.pop())
+    name = str(names.pop())
+    name = name if name in catalog.names else name.partition(",")[0]  # A sweep adds `,key=value`.
+    if not (manifest := run.manifest):
+        return catalog.config(name)
+    latest = manifest.history[-1]
+    if (latest.pricing or {}).get("source") == "--set":
+        raise UsageError("The run's prices came from --set. Write --reprice CONFIG.")
+    changes = {key: value for key, value in (latest.parameters or {}).items() if key == "batch"}
+    if name != manifest.config or "model_name" in manifest.overrides:
+        changes |= {key: manifest.settings.get(key) for key in ("provider", "model_name")}
+    return catalog.config(
+        name, changes | ({"base_url": latest.base_url} if latest.base_url else {})
+    )
 
 
 def _repriced(run: RunScore, config: ModelConfig) -> RunScore:

@@ -12,7 +12,7 @@ from proctor.core.errors import ProctorError, count
 from proctor.core.files import Json
 from proctor.core.results import Outcome, Spend, TaskResult
 from proctor.report.leaderboard import caveat, strategy
-from proctor.report.repeats import Repeats, experiment, repeat_folders
+from proctor.report.repeats import repeat_folders, together
 from proctor.report.runs import open_run
 from proctor.report.scorer import RunScore, score_run
 from proctor.report.stats import Interval, difference_interval, paired_test
@@ -158,14 +158,7 @@ def compare_runs(a: Path, b: Path, settings: OnDataset) -> Comparison:
 def _scored(path: Path, other: Path, settings: OnDataset) -> RunScore:
     """Score a run. One by another tool is taken to be on the same dataset as `other`."""
     if repeats := repeat_folders(path):
-        runs = [_scored(folder, other, settings) for folder in repeats]
-        if odd := [
-            r for r in runs[1:] if not experiment(r) or experiment(r) != experiment(runs[0])
-        ]:
-            raise ProctorError(
-                f"{odd[0].source.path} is no repeat of {repeats[0]}. Compare one of them alone."
-            )
-        return Repeats.of(runs) if runs[1:] else runs[0]
+        return together([_scored(folder, other, settings) for folder in repeats])
     data, other = settings.task_dir, next(iter(repeat_folders(other)), other)
     if not data and not Folder(path).manifest() and (manifest := Folder(other).manifest()):
         data = Path(manifest.dataset_path)

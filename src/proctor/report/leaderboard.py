@@ -68,8 +68,6 @@ class LeaderboardRow:
     @cached_property
     def notes(self) -> list[str]:
         run, found = self.run, list(notes(self.run))
-        if isinstance(run, Repeats):
-            found.insert(0, run.note)
         chosen = run.manifest and run.manifest.selection
         if chosen and len(chosen) < len(run.tasks) and run.unsettled and not run.stopped_early:
             found.append(

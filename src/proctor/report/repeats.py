@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Self
 
 from proctor.core.benchmark import Totals
-from proctor.core.errors import count
+from proctor.core.errors import ProctorError, count
 from proctor.core.results import Spend, TaskResult
 from proctor.report.runs import has_manifest
 from proctor.report.scorer import RunScore
@@ -47,6 +47,7 @@ class Repeats(RunScore):
             tasks=[*map(_pooled, zip(*(run.tasks for run in runs), strict=True))],
             problems=[problem for run in runs for problem in run.problems],
             amendments=[*dict.fromkeys(note for run in runs for note in run.amendments)],
+            new_pricing=first.new_pricing,
             evidence=replace(first.evidence, times=[t for run in runs for t in run.evidence.times]),
             members=runs,
         )
@@ -109,6 +110,16 @@ def repeat_folders(path: Path) -> list[Path]:
     parent = path.parent if path.name == PATTERN else path
     numbered = (p for p in parent.glob(PATTERN) if p.name.removeprefix("repeat-").isdecimal())
     return sorted(filter(has_manifest, numbered))
+
+
+def together(runs: Sequence[RunScore]) -> RunScore:
+    """Join the runs in a folder of repeats. Raise ProctorError if their settings differ."""
+    first, *others = runs
+    if odd := [run for run in others if experiment(run) != (experiment(first) or first)]:
+        raise ProctorError(
+            f"{odd[0].source.path} is no repeat of {first.source.path}. Name one of them alone."
+        )
+    return Repeats.of(runs) if others else first
 
 
 def _pooled(results: Sequence[TaskResult]) -> TaskResult:

@@ -13,6 +13,7 @@ from proctor.core.errors import clip, count
 from proctor.core.files import RESULTS, Json
 from proctor.core.results import Outcome, Spend, TaskResult
 from proctor.report.provenance import provenance
+from proctor.report.repeats import Repeats
 from proctor.report.scorer import RunScore
 from proctor.report.tables import OUTCOME_STYLES
 from proctor.report.units import figure, total_cost, words
@@ -71,6 +72,9 @@ def _headline(run: RunScore) -> Iterator[str]:
     counted = f", counting {benchmark.attempts_per_part} attempts a {benchmark.part}"
     reach = " to ".join(ends) or f"none, as {why_not}"
     yield f"95% interval: {reach}" + (counted if benchmark.attempts_per_part > 1 else "")
+    if run.between_runs is not None:
+        spread = format(run.between_runs, ".2f" if benchmark.unit else ".2%")
+        yield f"Standard deviation between the {len(run.runs)} repeats: {spread}"
     if run.unsettled and run.answered_mean is not None:
         mean = format(run.answered_mean, ".2f" if benchmark.unit else ".2%")
         yield f"Over the {count(len(run.answered), 'answered task')} alone: {mean}"
@@ -79,6 +83,8 @@ def _headline(run: RunScore) -> Iterator[str]:
 def notes(run: RunScore) -> Iterator[str]:
     """Yield what someone should know before publishing the score or the cost."""
     spend, part = run.spend, run.benchmark.part
+    if isinstance(run, Repeats):
+        yield run.note
     if run.stopped_early:
         yield f"Stopped early: {run.stopped_early}"
     yield from run.amendments + run.warnings
@@ -144,7 +150,7 @@ def results(run: RunScore) -> Json:
         "attempts_counted": run.benchmark.attempts_per_part,
         "tasks_run": run.tasks_run,
         "outcomes": {
-            "tasks": _tally(task.outcome for task in run.tasks),
+            "tasks": _tally(outcome for one in run.runs for outcome in one.outcomes),
             "pairs": _tally(run.parts.elements()),
             "attempts": _tally(attempt.outcome for attempt in run.attempts),
         },
@@ -163,6 +169,7 @@ def results(run: RunScore) -> Json:
         "labels": run.labels,
         "stopped_early": run.stopped_early,
         "provenance": provenance(run),
+        **({"repeats": len(run.runs), "run_sd": run.between_runs} if run.runs[1:] else {}),
         **({"over_samples": run.sampling} if run.sampling else {}),
     } | run.totals.figures
 

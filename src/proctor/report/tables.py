@@ -174,6 +174,17 @@ def standings_table(standings: Mapping[str, Standing]) -> Table:
     return table
 
 
+def repeats_table(groups: Mapping[str, RunScore]) -> Table:
+    """Tabulate each group's mean score, and the standard deviation between its runs."""
+    table = new_table(["repeats together"], ["runs", "score", "95% interval", "run sd"])
+    for label, run in groups.items():
+        unit, spread = run.benchmark.unit, run.between_runs
+        figures = (str(len(run.runs)), figure(run.mean, unit), span(run.interval, unit))
+        sd = "-" if spread is None else figure(spread, unit)
+        table.add_row(RunName(label, tuple(groups)), *figures, sd)
+    return table
+
+
 def standing_line(row: Standing) -> str:
     """Give one run's result in a line."""
     score, interval = _score(row)
