@@ -6,7 +6,7 @@ INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml 
 # ARC-AGI-3's engine needs Python 3.12 or later. Unless pyenv has 3.12, uv finds or fetches one.
 ARC3_PYTHON ?= $(or $(lastword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)),>=3.12)
 
-.PHONY: setup extras arc3 demo test test-slow test-arc3 test-lowest lint format docs perf constraints
+.PHONY: setup extras arc3 demo test test-slow test-arc3 test-lowest lint format docs perf soak constraints
 
 setup: .venv/.synced
 
@@ -46,6 +46,9 @@ format: setup
 PERF := "throughput $(if $(INSPECT),--inspect)" streams scale resume launcher savings tokens judge evalplus ale arc3 report cluster
 perf: .venv/.extras
 	status=0; for name in $(PERF); do $(BIN)/python -m perf.$$name || status=1; done; exit $$status
+
+soak: arc3
+	.venv-arc3/bin/python -m perf.soak --kills $(or $(KILLS),1000) --seed $(or $(SEED),0)
 
 docs: setup
 	$(BIN)/python -m proctor.commands.reference > docs/flags.md
