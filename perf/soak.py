@@ -34,9 +34,9 @@ from proctor.core.files import Json
 from tests.forked import instead_of_exec
 from tests.support import KEY
 
-BLOWS = {"SIGKILL": 12, "SIGINT": 2, "SIGTERM": 2, "pause": 4}
+DISTURBANCES = {"SIGKILL": 12, "SIGINT": 2, "SIGTERM": 2, "pause": 4}
 """With their weights."""
-COLUMNS = ("rounds", *BLOWS, "billed", "cut off", "lost calls", "faults")
+COLUMNS = ("rounds", *DISTURBANCES, "billed", "cut off", "lost calls", "faults")
 
 
 @dataclass
@@ -73,38 +73,38 @@ class Round:
     def _start(self, command: Sequence[object], number: int) -> bool:
         """Give the command once. Return whether it was left to finish."""
         with contextlib.closing(Process(command)) as process:
-            blow = self._disturb(process, number)
+            how = self._disturb(process, number)
             status, ended = process.finish(), time.monotonic()
         with Path("history.txt").open("a") as history:
-            history.write(f"=== {process.began} to {ended}, {blow}: {status}\n{process.output}")
-        if "Traceback" in process.output or (status and not blow):
-            raise Fault(f"Status {status} after {blow or 'no signal'}:\n{process.output[-2000:]}")
+            history.write(f"=== {process.began} to {ended}, {how}: {status}\n{process.output}")
+        if "Traceback" in process.output or (status and not how):
+            raise Fault(f"Status {status} after {how or 'no signal'}:\n{process.output[-2000:]}")
         time.sleep(0.02)  # The provider may not yet have read the last requests.
         self.provider.wait_for(lambda: not self.provider.in_flight)
         for kill in self.kills:
             kill.until = min(kill.until, time.monotonic())
-        self._read_files(after_kill=blow == "SIGKILL")
+        self._read_files(after_kill=how == "SIGKILL")
         self.outcome.seconds[number:] = [ended - process.began]
-        return not blow
+        return not how
 
     def _disturb(self, process: Process, number: int) -> str | None:
         """Pause the command any number of times, and perhaps end it. Return what ended it."""
         counts, dice = self.outcome.counts, self.dice
-        while _blows(counts) < self.most and self._reaches_a_moment(process, number):
-            (blow,) = dice.choices([*BLOWS], [*BLOWS.values()])
-            counts[blow] += 1
-            if blow == "pause":
+        while _disturbances(counts) < self.most and self._reaches_a_moment(process, number):
+            (how,) = dice.choices([*DISTURBANCES], [*DISTURBANCES.values()])
+            counts[how] += 1
+            if how == "pause":
                 process.pause(dice.choice([0.05, 0.3, 0.3, TIMEOUT + 0.5]))
                 continue
-            if blow != "SIGKILL":  # A terminal sends Ctrl-C to the whole group.
-                process.signal(signal.Signals[blow], group=blow == "SIGINT")
+            if how != "SIGKILL":  # A terminal sends Ctrl-C to the whole group.
+                process.signal(signal.Signals[how], group=how == "SIGINT")
             elif process.is_matrix and (children := process.runners) and dice.random() < 0.4:
                 self.kills.append(process.kill_child(dice.choice(children)))
                 counts["of a child"] += 1
             else:
                 self.kills.append(process.kill())
                 counts["of a launcher"] += process.is_matrix
-            return blow
+            return how
         return None
 
     def _reaches_a_moment(self, process: Process, number: int) -> bool:
@@ -202,8 +202,8 @@ def _receipts(text: str) -> set[int]:
     return set(map(int, RECEIPT.findall(text)))
 
 
-def _blows(counts: Counter[str]) -> int:
-    return sum(counts[blow] for blow in BLOWS)
+def _disturbances(counts: Counter[str]) -> int:
+    return sum(counts[how] for how in DISTURBANCES)
 
 
 def play(name: str, seed: str, most: int = 0, undisturbed: Outcome | None = None) -> Outcome:
@@ -237,7 +237,7 @@ def soak(kills: int, seed: int, names: Sequence[str], workers: int) -> dict[str,
         running: dict[Future[Outcome], str] = {}
 
         def go_on(name: str) -> None:
-            if (left := shares[name] - _blows(totals[name])) > 0:
+            if (left := shares[name] - _disturbances(totals[name])) > 0:
                 own = f"{seed}/{name}/{totals[name]['rounds']}"
                 running[pool.submit(play, name, own, left, undisturbed[name])] = name
 
@@ -249,7 +249,10 @@ def soak(kills: int, seed: int, names: Sequence[str], workers: int) -> dict[str,
         while running:
             for ended in wait(running, return_when=FIRST_COMPLETED).done:
                 totals[name := running.pop(ended)].update(ended.result().counts)
-                print(f"{sum(map(_blows, totals.values()))} of {kills}, after {name}", flush=True)
+                print(
+                    f"{sum(map(_disturbances, totals.values()))} of {kills}, after {name}",
+                    flush=True,
+                )
                 go_on(name)
     return {name: totals[name] for name in names}
 

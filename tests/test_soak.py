@@ -10,7 +10,8 @@ import pytest
 from perf.soak_runs import KINDS
 from tests.support import ROOT, needs_sandbox
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the soak reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), needs_linux]
 
 FORGETS = """
 from proctor.store.journal import Journal
@@ -29,6 +30,8 @@ ModelClient._keep = later
 UNDERCHARGES = """
 from proctor.store.journal import Journal
 Journal.charge = lambda *arguments: None
+import perf.soak_provider
+perf.soak_provider.FAULTS = ("blank",)
 """
 HIDES_LOSSES = """
 from proctor.report.scorer import RunScore
@@ -44,12 +47,12 @@ def soak(folder, kills, kinds, sabotage=""):
 
 
 @needs_sandbox
-def test_every_kind_of_run_survives_two_blows(tmp_path_factory):
+def test_every_kind_of_run_survives_two_signals(tmp_path_factory):
     kinds = [kind for kind in KINDS if kind != "arc3" or find_spec("arcengine")]
     done = soak(tmp_path_factory.mktemp("s"), 2 * len(kinds), kinds)
     assert done.returncode == 0, done.stdout + done.stderr
-    _, *blows = re.search(r"(?m)^all (.*)", done.stdout)[1].split()[:5]
-    assert sum(map(int, blows)) == 2 * len(kinds)
+    _, *sent = re.search(r"(?m)^all (.*)", done.stdout)[1].split()[:5]
+    assert sum(map(int, sent)) == 2 * len(kinds)
 
 
 @pytest.mark.parametrize(
