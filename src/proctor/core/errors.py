@@ -37,6 +37,11 @@ def clip(text: str, length: int = 300) -> str:
     return line if len(line) <= length else line[: length - 3] + "..."
 
 
+def last_line(text: str) -> str:
+    """Return the last line that is not blank, clipped. In a log, that is usually the error."""
+    return clip(text.rstrip().rpartition("\n")[2])
+
+
 def some(names: Sequence[str], shown: int = 3) -> str:
     """List the first few names, and say how many more there are."""
     rest = f" and {len(names) - shown} more" if len(names) > shown else ""

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from proctor.config.settings import Judging
 from proctor.core.cases import JudgeFault
-from proctor.core.errors import clip
+from proctor.core.errors import last_line
 from proctor.core.files import Json
-from proctor.core.tools import Execution
 from proctor.judge.process import PythonProcess
 
 MOST_ALIVE = 128
@@ -68,7 +67,7 @@ class Workspaces:
                     entry["code"], seconds=entry["seconds"], characters=entry["characters"]
                 )
                 if setup.strict and ran.failed:
-                    raise JudgeFault(_last_line(ran))
+                    raise JudgeFault(last_line(ran.output))
                 # After a restart, the next run builds a new process, so that the setup runs again.
                 kept.process = None if ran.restarted else process
             finally:
@@ -93,7 +92,7 @@ class Workspaces:
 async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json]) -> None:
     """Run the setup, then repeat all the code that the process has run since its last restart."""
     if setup.code and (ran := await process.run(setup.code, seconds=SETUP_SECONDS)).failed:
-        raise JudgeFault(f"Its setup code failed. {_last_line(ran)}")
+        raise JudgeFault(f"Its setup code failed. {last_line(ran.output)}")
     restarts = [n for n, entry in enumerate(inputs, 1) if entry["ran"]["restarted"]]
     size = PIECES_AT_ONCE if setup.strict else 1
     for start in range(max(restarts, default=0), len(inputs), size):
@@ -102,8 +101,4 @@ async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json])
         seconds = sum(entry["seconds"] for entry in pieces) * REBUILD_ALLOWANCE
         ran = await process.run(code, seconds=seconds)
         if ran.restarted or (setup.strict and ran.failed):
-            raise JudgeFault(f"A workspace could not be rebuilt. {_last_line(ran)}")
-
-
-def _last_line(ran: Execution) -> str:
-    return clip(ran.output.rstrip().rpartition("\n")[2])
+            raise JudgeFault(f"A workspace could not be rebuilt. {last_line(ran.output)}")

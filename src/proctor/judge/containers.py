@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import IO
 
 from proctor.core.cases import SCRIPT, Allowance, JudgeFault, Streams
-from proctor.core.errors import ProctorError, clip
+from proctor.core.errors import ProctorError, clip, last_line
 from proctor.core.files import MB
 from proctor.judge.inside.limits import Stopwatch, data_backstop
 from proctor.judge.languages import IN_IMAGES, Language, known
@@ -197,7 +197,7 @@ class _Container:
 
     def last_error(self) -> str:
         self._log.seek(0)
-        return clip(self._log.read().decode(errors="replace").strip().rpartition("\n")[2])
+        return last_line(self._log.read().decode(errors="replace"))
 
     def close(self) -> None:
         self.close_input()

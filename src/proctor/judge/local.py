@@ -31,11 +31,20 @@ def cores() -> int:
     return usable or 1
 
 
+def programs_at_once(settings: Judging) -> int:
+    return min(settings.judge_workers or cores(), cores())
+
+
+def core_slots() -> Slots:
+    """Return the machine's slots, one for each core, of which a running program holds one."""
+    return Slots("judge-cores", cores())
+
+
 class LocalWorkers:
     def __init__(self, settings: Judging) -> None:
-        self.size = min(settings.judge_workers or cores(), cores())
+        self.size = programs_at_once(settings)
         self._stage = LocalStage(sandbox_for(settings))
-        self._slots = Slots("judge-cores", cores())
+        self._slots = core_slots()
         self._threads = ThreadPoolExecutor(self.size, "judge")
         self._toolchains: dict[str, Toolchain] = {}
         self._surveying = threading.Lock()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from proctor.core.cases import SCRIPT, JudgeFault, Streams
-from proctor.core.errors import clip
+from proctor.core.errors import last_line
 from proctor.core.files import MB
 from proctor.judge.languages import Language
 from proctor.judge.stage import Box, Step, StepResult
@@ -167,8 +167,8 @@ class NativeBox:
         except ConnectionError:
             line = b""
         if not line.endswith(b"\n"):
-            said = _content(self._log).decode(errors="replace").strip().rpartition("\n")[2]
-            raise OSError(clip(said) or "its supervisor died")
+            said = last_line(_content(self._log).decode(errors="replace"))
+            raise OSError(said or "its supervisor died")
         return json.loads(line)
 
 

@@ -17,10 +17,9 @@ from proctor.core.files import MB
 from proctor.core.tools import Execution as Execution
 from proctor.judge.containers import ENGINES
 from proctor.judge.inside.statuses import NO_MEMORY
-from proctor.judge.local import cores
+from proctor.judge.local import core_slots, cores, programs_at_once
 from proctor.judge.stage import LocalStage, Step, StepResult
 from proctor.judge.survey import SELF_TEST, sandbox_for
-from proctor.store.slots import Slots
 
 # Packages are imported through a finder, since Landlock does not let Python list their folder.
 _FIND_PACKAGES = """
@@ -58,12 +57,12 @@ class PythonProcess:
         allowance = Allowance(
             cpu=seconds, wall=3 * seconds + 1, memory=self._memory, output=max(characters, 0)
         )
-        size = min(self._settings.judge_workers or cores(), cores())
+        size = programs_at_once(self._settings)
         async with self._turn:
             ran = None
             try:
                 async with _room(asyncio.get_running_loop(), size):
-                    with await Slots("judge-cores", cores()).take():
+                    with await core_slots().take():
                         ran = await self._run(code, allowance)
             except (ProctorError, OSError) as error:
                 raise JudgeFault(str(error)) from None
