@@ -1,31 +1,36 @@
-"""The contract between a benchmark and the engine. See docs/extending.md."""
+"""`Eval`, the base class of every benchmark. See docs/extending.md.
 
-import contextlib
+The types that its methods take, from context.py and tasks.py, can be imported from here too.
+"""
+
 import copy
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import BaseModel
-
-from proctor.core.cases import Referee, Toolchain
+from proctor.core.cases import Toolchain
+from proctor.core.context import Context as Context
+from proctor.core.context import NoReply as NoReply
+from proctor.core.context import TooLong as TooLong
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Section, attempt_sections, value_passage
-from proctor.core.files import MB, Json, fingerprint
+from proctor.core.files import Json, fingerprint
 from proctor.core.options import Count, Options, option, switch
 from proctor.core.predictions import Predictions
 from proctor.core.record import Layout, Record
 from proctor.core.record import Origin as Origin
 from proctor.core.record import Submission as Submission
-from proctor.core.replies import Message, Reply, ToolSpec
+from proctor.core.replies import Message, ToolSpec
 from proctor.core.results import Grade, TaskResult
-from proctor.core.strategy import Asker, Strategy
-from proctor.core.tools import Tool, Workspace
+from proctor.core.strategy import Strategy
+from proctor.core.tasks import Dataset as Dataset
+from proctor.core.tasks import NoAnswers as NoAnswers
+from proctor.core.tasks import Task as Task
+from proctor.core.tasks import TaskList as TaskList
 
 if TYPE_CHECKING:
     from proctor.compat.benchmark import Benchmark as Benchmark
@@ -33,168 +38,6 @@ if TYPE_CHECKING:
 
 AnyOptions = Options
 """The base class of all options. Inside `Eval`, the name `Options` means the benchmark's own."""
-
-P = TypeVar("P")
-A = TypeVar("A")
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Task(Generic[P, A]):
-    id: str
-    problem: P
-    """What the model may see."""
-    answer: A
-    """What only grading may see."""
-    digest: str
-    """A hash of the problem, so that replies to an older version of the task are not reused."""
-
-    def matches(self, recorded: str | None) -> bool:
-        """Compare with a recorded digest. Format 1 lacks the images' hash, which follows a `+`."""
-        return recorded in (None, self.digest, self.digest.partition("+")[0])
-
-
-class Dataset(Protocol):
-    @property
-    def path(self) -> Path: ...
-
-    @property
-    def ids(self) -> Sequence[str]: ...
-
-    def load(self, task_id: str) -> Task[Any, Any]:
-        """Return a task. Raise ProctorError if it is damaged."""
-
-
-class TaskList:
-    """A dataset that is held in memory."""
-
-    def __init__(self, path: Path, tasks: Iterable[Task[Any, Any]]) -> None:
-        self.path = path
-        self._tasks: dict[str, Task[Any, Any]] = {}
-        for task in tasks:
-            if self._tasks.setdefault(task.id, task) is not task:
-                raise ProctorError(f"{path}: two tasks have the id {task.id}. Change one.")
-        if not self._tasks:
-            raise ProctorError(f"{path} holds no task. Check the path.")
-        self.ids = list(self._tasks)
-
-    def load(self, task_id: str) -> Task[Any, Any]:
-        return self._tasks[task_id]
-
-    @cached_property
-    def fingerprint(self) -> str | None:
-        """A hash of the problems and their answers, or None if an answer cannot be hashed."""
-        with contextlib.suppress(RecursionError, OSError, TypeError, ValueError):
-            return fingerprint([(t.id, t.digest, t.answer) for t in self._tasks.values()])
-        return None
-
-
-class NoReply(Exception):
-    """`ask` could not get a reply. Do not catch this: a later run asks again."""
-
-
-class TooLong(NoReply):
-    """The conversation does not fit the model's context. A `solve` may catch this and go on."""
-
-
-class NoAnswers(ProctorError):
-    """The task cannot be scored, because the dataset withholds its answers."""
-
-
-class Context(Referee, Protocol):
-    """The `ctx` that `solve` and `grade` are given. Whatever is recorded is replayed for free."""
-
-    @property
-    def config(self) -> "ModelConfig": ...
-
-    async def ask(
-        self,
-        name: str,
-        messages: str | Sequence[Message | Json],
-        *,
-        model: str = "main",
-        params: Json | None = None,
-        tools: Sequence[Tool | ToolSpec] = (),
-        output: type[BaseModel] | None = None,
-        labels: Mapping[str, int] | None = None,
-    ) -> Reply:
-        """Ask the model that has the role `model`. The reply's `text` has no reasoning in it.
-
-        `tools` are offered to the model but not run. `output` is the class to parse the reply into,
-        as `reply.parsed`. `labels` go to the log.
-        """
-
-    async def run_tools(
-        self,
-        name: str,
-        messages: str | Sequence[Message | Json],
-        tools: Sequence[Tool],
-        max_turns: int = 20,
-        **asking: Any,
-    ) -> Reply:
-        """Ask, and run the model's tool calls, until it answers. Other keywords go to `ask`."""
-
-    def workspace(
-        self,
-        name: str,
-        *,
-        memory: int = 1024 * MB,
-        packages: Sequence[str] = (),
-        setup: str = "",
-        strict: bool = False,
-    ) -> Workspace:
-        """Return a Python process in the sandbox. The same name gives the same process.
-
-        The process can import `packages`, and first runs `setup`, which is not recorded. With
-        `strict`, code that fails is not recorded either, and leaves the attempt unfinished.
-        """
-
-    def asking_with(self, asker: Asker) -> Self:
-        """Return a context that sends the main model's questions to `asker`, for strategies.
-
-        `asker` is given a context scoped to the call's name, the messages, the tools and any other
-        keywords.
-        """
-
-    @property
-    def rank(self) -> int:
-        """How many attempts at the same part of the task come before this one."""
-
-    def shared(self) -> Self:
-        """Return the context of this part's first attempt, where its attempts can share calls."""
-
-    def answer_key(self, result: Any) -> str | None:
-        """Return text that is equal for results with the same answer, or None for no answer."""
-
-    async def step(self, name: str, work: Callable[[], Any], *, pure: bool = False) -> Any:
-        """Run `work` once, record its result as JSON, and return that.
-
-        Work that is `pure` has no side effects, so an offline replay may run it too.
-        """
-
-    def parse(self, name: str, work: Callable[[], Any]) -> Any:
-        """Record the parsing of a reply as a pure step. `--reparse` runs it again."""
-
-    def random(self, name: str) -> Random:
-        """Return a generator that gives the same numbers on every replay."""
-
-    def scope(self, name: str) -> Self:
-        """Return this context under a name prefix, so that functions compose."""
-
-    async def gather(self, *work: Awaitable[T]) -> list[T]:
-        """Run all the work at once. An error is raised only after all of it has ended."""
-
-    def as_completed(self, *work: Awaitable[T]) -> AsyncIterator[T]:
-        """Yield each result as it arrives. A replay yields them in the same order."""
-
-    def has_bought(self, name: str) -> bool:
-        """Return whether the call is in the record, or in a job that is paid for."""
-
-    def asked(self, name: str) -> Sequence[Message]:
-        """Return the messages that a recorded call added to its conversation.
-
-        Continue from these, so that a resume is not affected by a prompt that was reworded since.
-        """
 
 
 @dataclass(frozen=True)

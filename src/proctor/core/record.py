@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import BaseModel
 
@@ -12,9 +12,7 @@ from proctor.core.files import Json
 from proctor.core.replies import Message, Reply, Usage
 from proctor.core.results import Spend
 from proctor.core.schema import validate
-
-if TYPE_CHECKING:
-    from proctor.core.benchmark import Task
+from proctor.core.tasks import Task
 
 Submission = Any
 """One task's file, as JSON. Only its layout knows the shape."""
@@ -158,7 +156,7 @@ class Layout:
     keeps_results = True
     """Whether the file stores results. If not, `solve` is replayed whenever one is needed."""
 
-    def read(self, saved: Submission, task: "Task[Any, Any] | None") -> Record:
+    def read(self, saved: Submission, task: Task[Any, Any] | None) -> Record:
         """Return the record in a submission. Raise ProctorError if the file has the wrong shape.
 
         `task` is None if the dataset lacks the task.
@@ -169,7 +167,7 @@ class Layout:
         record.origins = [file.origin] if file.calls or file.results else []
         return record
 
-    def write(self, record: Record, task: "Task[Any, Any]") -> Submission:
+    def write(self, record: Record, task: Task[Any, Any]) -> Submission:
         body = {"calls": record.calls, "verdicts": [*record.verdicts.values()]}
         file = _RecordFile.made_by(record.origin, task.id, seconds=record.seconds, **body).write()
         # These are JSON already, and pydantic would change an infinity or refuse an odd key.

@@ -8,7 +8,8 @@ from proctor.core.options import Options
 from proctor.core.replies import Reply
 
 if TYPE_CHECKING:
-    from proctor.core.benchmark import Bound, Context
+    from proctor.core.benchmark import Bound
+    from proctor.core.context import Context
 
 T = TypeVar("T")
 Solve = Callable[[Any, "Context"], Awaitable[Any]]

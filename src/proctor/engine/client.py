@@ -15,7 +15,7 @@ from tenacity import (
 
 from proctor import providers
 from proctor.config.models import ModelConfig
-from proctor.core.benchmark import NoReply, TooLong
+from proctor.core.context import NoReply, TooLong
 from proctor.core.files import Json, digest
 from proctor.core.replies import Completion, Cost, Reply, Usage
 from proctor.engine.call import Call, TaskTimeout, Try

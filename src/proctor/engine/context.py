@@ -16,8 +16,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
-from proctor.core.benchmark import Eval, NoReply, Question, TooLong
+from proctor.core.benchmark import Eval, Question
 from proctor.core.cases import JudgeFault, Judgement, Program, Suite, judgement_key
+from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import MB, Json, digest
 from proctor.core.reasoning import without_reasoning

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from proctor.core.benchmark import NoReply, Question, TooLong
+from proctor.core.benchmark import Question
 from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite
+from proctor.core.context import NoReply, TooLong
 from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall
 from proctor.engine.call import Call, TaskClock

@@ -17,12 +17,13 @@ from proctor.config.catalog import Catalog
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import own_code
 from proctor.config.settings import SUBMISSIONS, RunSettings, named_roles
-from proctor.core.benchmark import Dataset, Eval, Task, TaskList
+from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import MB, Json, as_file_name, file_stem
 from proctor.core.record import Record
 from proctor.core.redaction import public, public_command
 from proctor.core.results import TaskResult
+from proctor.core.tasks import Dataset, Task, TaskList
 from proctor.engine import needs
 from proctor.engine.estimate import Estimate
 from proctor.engine.limits.spend import require_bound

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proctor.config.plugins import as_users_error, own_code
-from proctor.core.benchmark import Attempt, Eval, NoAnswers, NoReply, Question, Task, TooLong
+from proctor.core.benchmark import Attempt, Eval, Question
 from proctor.core.cases import JudgeFault
 from proctor.core.concurrency import blocking
+from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import digest
 from proctor.core.record import GRADING, Record, RecordedCall, Submission, is_grading, is_within
@@ -25,6 +26,7 @@ from proctor.core.results import (
     TaskResult,
 )
 from proctor.core.strategy import tally
+from proctor.core.tasks import NoAnswers, Task
 from proctor.engine import warnings
 from proctor.engine.context import TaskContext, answer_key, as_json, copy_json
 from proctor.engine.session import Session, Trace, heard

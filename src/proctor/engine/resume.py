@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proctor.config.models import ModelConfig
-from proctor.core.benchmark import Eval, Task
+from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, count, some
 from proctor.core.record import ForeignFile, Record, is_grading
 from proctor.core.redaction import sealed
+from proctor.core.tasks import Task
 from proctor.engine.replay import Replay, read_record
 from proctor.engine.session import ChangedRequest
 from proctor.store.folder import Folder

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from proctor.config.models import ModelConfig, redacted
-from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem, read_submission
 from proctor.core.record import Origin, Record, RecordedCall
 from proctor.core.results import Spend, TaskResult
+from proctor.core.tasks import Task
 from proctor.engine import warnings
 from proctor.engine.call import TaskClock
 from proctor.engine.client import ModelClient, cannot_write

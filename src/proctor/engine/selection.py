@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from proctor.config.settings import Selection
-from proctor.core.benchmark import Dataset, Eval
+from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, UsageError, clip, count, suggest
 from proctor.core.files import digest, file_stem, read_text
+from proctor.core.tasks import Dataset
 
 
 def select(benchmark: Eval, dataset: Dataset, selection: Selection) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from proctor.core.benchmark import Context, NoReply, TooLong
+from proctor.core.context import Context, NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json
 from proctor.core.replies import Ending, Message, Reply, ToolRequest
