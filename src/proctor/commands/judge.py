@@ -15,7 +15,8 @@ from proctor.core.benchmark import Attempt, Context, Eval, NoReply, Question, Ta
 from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite, judgement_key
 from proctor.core.concurrency import for_each, run_blocking
 from proctor.core.errors import ProctorError, UsageError, count
-from proctor.core.files import Json, digest, long_integers
+from proctor.core.files import Json, long_integers
+from proctor.core.hashing import digest
 from proctor.core.options import flag_of, spellings
 from proctor.core.predictions import Predictions
 from proctor.core.record import Record, RecordedCall

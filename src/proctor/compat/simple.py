@@ -15,7 +15,7 @@ from proctor.config.plugins import own_code
 from proctor.core.benchmark import NoReply, Origin, Question, Submission, Task, TaskList
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Passage, Section, transcript
-from proctor.core.files import digest, fingerprint
+from proctor.core.hashing import digest, fingerprint
 from proctor.core.reasoning import without_reasoning
 from proctor.core.record import Signed
 from proctor.core.replies import Message, Reply, as_messages

@@ -15,7 +15,8 @@ from proctor.config import plugins, registry, strategies
 from proctor.config.settings import MatrixSettings, Selection
 from proctor.core.benchmark import BenchmarkOptions, Dataset, Eval
 from proctor.core.errors import ProctorError, UsageError, suggest
-from proctor.core.files import BUILTIN, fingerprint
+from proctor.core.files import BUILTIN
+from proctor.core.hashing import fingerprint
 from proctor.core.options import Options, flag_of, kinds
 from proctor.core.strategy import Strategy
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from proctor.config.state import state_dir
 from proctor.core.errors import ProctorError, clip, some
-from proctor.core.files import digest, read_text
+from proctor.core.files import read_text
+from proctor.core.hashing import digest
 
 _PREFIX = "proctor_plugin_"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from proctor.config import plugins
 from proctor.core.errors import ProctorError
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 from proctor.core.options import Options, flag_of, option
 from proctor.core.redaction import sealed
 from proctor.core.strategy import Solve, Strategy, StrategyOptions

@@ -18,7 +18,8 @@ from proctor.core.context import NoReply as NoReply
 from proctor.core.context import TooLong as TooLong
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Section, attempt_sections, value_passage
-from proctor.core.files import Json, fingerprint
+from proctor.core.files import Json
+from proctor.core.hashing import fingerprint
 from proctor.core.options import Count, Options, option, switch
 from proctor.core.predictions import Predictions
 from proctor.core.record import Layout, Record

@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 from pydantic import BaseModel
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import MB, Json, digest
+from proctor.core.files import MB, Json
+from proctor.core.hashing import digest
 
 SCRIPT = "script"
 """The language of APPS and ARC programs: Proctor's own Python, with APPS's implicit imports."""

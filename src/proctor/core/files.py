@@ -1,10 +1,9 @@
-"""Read text and JSON files however they were saved, name files safely, and hash values."""
+"""Read text and JSON files however they were saved, and name files safely."""
 
 import codecs
 import contextlib
 import functools
 import gzip
-import hashlib
 import io
 import json
 import math
@@ -12,15 +11,14 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import from_json
 
 from proctor.core.errors import ProctorError, clip
+from proctor.core.hashing import digest
 
 Json = dict[str, Any]
 
@@ -252,40 +250,6 @@ def file_stem(task_id: str) -> str:
     if is_safe_name(task_id) and task_id != RESULTS:
         return task_id
     return f"{as_file_name(task_id[:40])}~{digest(task_id)}"
-
-
-def fingerprint(value: object) -> str:
-    """Hash any value, with the same result in every process. A file is hashed by its content."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, Path):
-            return hashlib.sha256(item.read_bytes()).hexdigest() if item.is_file() else item.name
-        if isinstance(item, Mapping):
-            return {str(key): plain(inner) for key, inner in item.items()}
-        if isinstance(item, list | tuple):
-            return [*map(plain, item)]
-        if isinstance(item, set | frozenset):
-            return sorted(map(fingerprint, item))
-        if isinstance(item, str | int | float | None):
-            return item
-        if hasattr(item, "tobytes"):  # An array or an image.
-            return hashlib.sha256(item.tobytes()).hexdigest()
-        if isinstance(item, BaseModel):
-            return plain(dict(item))
-        if is_dataclass(item):
-            return {field.name: plain(getattr(item, field.name)) for field in fields(item)}
-        text = repr(item)
-        return plain(getattr(item, "__dict__", None)) if " at 0x" in text else text
-
-    return digest(plain(value))
-
-
-def digest(value: object) -> str:
-    return digest_text(json.dumps(value, sort_keys=True))
-
-
-def digest_text(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 
 HIDDEN = "[key]"
 

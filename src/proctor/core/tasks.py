@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import fingerprint
+from proctor.core.hashing import fingerprint
 
 P = TypeVar("P")
 A = TypeVar("A")

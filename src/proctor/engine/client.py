@@ -16,7 +16,8 @@ from tenacity import (
 from proctor import providers
 from proctor.config.models import ModelConfig
 from proctor.core.context import NoReply, TooLong
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.replies import Completion, Cost, Reply, Usage
 from proctor.engine.call import Call, TaskTimeout, Try
 from proctor.engine.jobs.batcher import Batcher

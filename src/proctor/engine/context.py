@@ -20,7 +20,8 @@ from proctor.core.benchmark import Eval, Question
 from proctor.core.cases import JudgeFault, Judgement, Program, Suite, judgement_key
 from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import MB, Json, digest
+from proctor.core.files import MB, Json
+from proctor.core.hashing import digest
 from proctor.core.reasoning import without_reasoning
 from proctor.core.record import is_within
 from proctor.core.replies import Message, Reply, ToolSpec, as_messages

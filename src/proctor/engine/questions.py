@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from proctor.config.kwargs import OUTPUT_CAPS
 from proctor.core.benchmark import Question
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 from proctor.core.replies import Message, Reply
 
 LONG_TURN = 2000

@@ -12,7 +12,7 @@ from proctor.core.cases import JudgeFault
 from proctor.core.concurrency import blocking
 from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 from proctor.core.record import GRADING, Record, RecordedCall, Submission, is_grading, is_within
 from proctor.core.results import (
     BLANK,

@@ -6,7 +6,8 @@ from pathlib import Path
 from proctor.config.settings import Selection
 from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, UsageError, clip, count, suggest
-from proctor.core.files import digest, file_stem, read_text
+from proctor.core.files import file_stem, read_text
+from proctor.core.hashing import digest
 from proctor.core.tasks import Dataset
 
 

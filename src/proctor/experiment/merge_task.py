@@ -12,7 +12,8 @@ from typing import Any
 
 from proctor.core.benchmark import Eval, Task
 from proctor.core.errors import ProctorError
-from proctor.core.files import digest, digest_text, read_text
+from proctor.core.files import read_text
+from proctor.core.hashing import digest, digest_text
 from proctor.core.record import Record
 from proctor.core.results import Spend, TaskResult
 from proctor.engine.jobs.job import JobStore

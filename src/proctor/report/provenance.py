@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from proctor import __version__
 from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.record import Origin, Record, is_grading
 from proctor.core.redaction import public
 from proctor.store.manifest import Manifest

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from proctor.core.files import digest, file_stem
+from proctor.core.files import file_stem
+from proctor.core.hashing import digest
 from proctor.core.results import TaskResult
 from proctor.store.atomic import append_line, write_atomic
 from proctor.store.folder import Folder

@@ -13,7 +13,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from proctor.config.models import ModelConfig
 from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import Json, digest, fingerprint
+from proctor.core.files import Json
+from proctor.core.hashing import digest, fingerprint
 from proctor.core.options import Options, flag_of
 from proctor.core.redaction import public, sealed
 

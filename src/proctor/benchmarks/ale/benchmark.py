@@ -19,7 +19,8 @@ from proctor.core.benchmark import Attempt, Bound, Context, Dataset, Eval, Total
 from proctor.core.cases import Program, Toolchain
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Section
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.record import Record, Submission
 from proctor.core.replies import Message, Reply
 from proctor.core.results import Grade, TaskResult

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from proctor.core.errors import ProctorError, clip, missing_extra
-from proctor.core.files import MB, digest
+from proctor.core.files import MB
+from proctor.core.hashing import digest
 from proctor.store.locks import Lock
 
 REPOSITORY = "SakanaAI/ALE-Bench"

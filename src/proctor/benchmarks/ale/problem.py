@@ -13,7 +13,8 @@ from proctor.benchmarks.ale.suite import Cases, Rules
 from proctor.benchmarks.ale.tools import Tools
 from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError
-from proctor.core.files import digest, fingerprint, read_json, read_text
+from proctor.core.files import read_json, read_text
+from proctor.core.hashing import digest, fingerprint
 from proctor.core.schema import validate
 
 # In these, as in every relative contest, a failed case costs only its own score.

@@ -14,7 +14,8 @@ from proctor.benchmarks.ale.cache import cached
 from proctor.benchmarks.ale.tools import TesterResult, Tool, check, interact
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Program, Stage, Streams, Verdict
 from proctor.core.errors import ProctorError
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.judge.stage import clipped
 
 MARGIN = 0.05

@@ -23,7 +23,8 @@ from typing import IO, NamedTuple
 from proctor.benchmarks.ale.cache import cached
 from proctor.core.cases import CaseResult, JudgeFault, Streams, Verdict
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import MB, digest
+from proctor.core.files import MB
+from proctor.core.hashing import digest
 
 NAMES = ("gen", "tester")
 BUILD_SECONDS, GEN_SECONDS = 1800, 300

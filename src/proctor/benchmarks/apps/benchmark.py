@@ -24,7 +24,8 @@ from proctor.core.benchmark import Attempt, Bound, Context, Dataset, Eval, Total
 from proctor.core.cases import SCRIPT, Program, Suite, Toolchain
 from proctor.core.errors import ProctorError
 from proctor.core.exhibits import Section
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.record import Record, Submission
 from proctor.core.results import NOT_JUDGED, Grade, Outcome, TaskResult
 from proctor.strategies.refine import Effort

@@ -16,7 +16,8 @@ from proctor.benchmarks.download import download, fetched, filling
 from proctor.core.benchmark import Dataset, Task
 from proctor.core.cases import Program
 from proctor.core.errors import ProctorError, UsageError, clip, some
-from proctor.core.files import MAX_JSON_BYTES, MB, Json, digest, read_json, read_text, table_suffix
+from proctor.core.files import MAX_JSON_BYTES, MB, Json, read_json, read_text, table_suffix
+from proctor.core.hashing import digest
 
 FETCH = "`proctor data fetch apps` gets the real problems."
 DIFFICULTIES = get_args(Difficulty)

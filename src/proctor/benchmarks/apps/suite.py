@@ -10,7 +10,7 @@ from proctor.benchmarks.apps.tests import Tests
 from proctor.benchmarks.calls import allowance, call, shown, was_method
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Judgement, Program, Stage, Verdict
 from proctor.core.errors import clip
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 from proctor.judge.inside.statuses import NO_LOAD, RAISED
 from proctor.judge.stage import clipped
 from proctor.judge.stopping import Stopping

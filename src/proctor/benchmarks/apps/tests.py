@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import digest, parse_json
+from proctor.core.files import parse_json
+from proctor.core.hashing import digest
 from proctor.judge.inside.values import encode
 
 NO_TESTS = "the problem has no tests"

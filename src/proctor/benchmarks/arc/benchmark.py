@@ -35,7 +35,8 @@ from proctor.core.benchmark import (
 from proctor.core.cases import Toolchain
 from proctor.core.errors import UsageError
 from proctor.core.exhibits import Section
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.record import Record, Submission
 from proctor.core.results import Grade, Outcome, TaskResult
 from proctor.core.strategy import Strategy

@@ -17,7 +17,8 @@ from pydantic_core import to_json
 from proctor.benchmarks.download import download, fetched, filling
 from proctor.core.benchmark import Dataset, Task
 from proctor.core.errors import ProctorError, some
-from proctor.core.files import MB, digest_text, json_files, read_json
+from proctor.core.files import MB, json_files, read_json
+from proctor.core.hashing import digest_text
 
 Grid = list[list[int]]
 

@@ -14,7 +14,7 @@ from proctor.benchmarks.arc.submission import as_grid
 from proctor.benchmarks.calls import allowance, call, shown
 from proctor.benchmarks.code import AGAIN, NO_CODE, python_program
 from proctor.core.cases import CaseResult, Program, Stage, Verdict
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 from proctor.core.replies import Message, Reply, as_messages
 from proctor.judge.stage import clipped
 from proctor.strategies.refine import Candidate, Refiner

@@ -19,7 +19,8 @@ from proctor.core.benchmark import Bound, Context, Dataset, Eval, Task, Totals
 from proctor.core.cases import Toolchain
 from proctor.core.errors import ProctorError, count, missing_extra, some
 from proctor.core.exhibits import Section
-from proctor.core.files import Json, digest
+from proctor.core.files import Json
+from proctor.core.hashing import digest
 from proctor.core.record import Record, Submission
 from proctor.core.results import Grade, Outcome, TaskResult
 

@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, PositiveInt
 from proctor.benchmarks.arc3.play import Game
 from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError
-from proctor.core.files import MB, digest, read_json, read_text
+from proctor.core.files import MB, read_json, read_text
+from proctor.core.hashing import digest
 from proctor.core.schema import validate
 
 METADATA = "metadata.json"

@@ -24,7 +24,8 @@ from proctor.benchmarks.apps.dataset import (
 from proctor.benchmarks.apps.tests import Tests, decoded, read_own_tests, read_tests
 from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError, clip, some
-from proctor.core.files import MAX_JSON_BYTES, MB, Json, digest
+from proctor.core.files import MAX_JSON_BYTES, MB, Json
+from proctor.core.hashing import digest
 from proctor.core.schema import validate
 
 MAX_TESTS_BYTES = MAX_JSON_BYTES

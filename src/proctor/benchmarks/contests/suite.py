@@ -8,7 +8,7 @@ from typing import Any
 
 from proctor.benchmarks.apps.suite import AppsSuite, exited
 from proctor.core.cases import Allowance, CaseResult, Program, Stage, Streams, Verdict
-from proctor.core.files import digest
+from proctor.core.hashing import digest
 
 _MODULES = (
     "string,re,datetime,collections,heapq,bisect,copy,math,random,statistics,itertools,functools,"

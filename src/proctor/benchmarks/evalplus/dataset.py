@@ -15,12 +15,12 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import (
     MAX_JSON_BYTES,
     Json,
-    digest,
     numbered_lines,
     parse_json,
     read_json_lines,
     table_suffix,
 )
+from proctor.core.hashing import digest
 
 Convert = Callable[[Any], Any]
 

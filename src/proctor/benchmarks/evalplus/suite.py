@@ -16,7 +16,8 @@ from proctor.benchmarks.evalplus import compare, driver
 from proctor.benchmarks.evalplus.dataset import PlainRow, PlusRow, Row, Tests, inputs_of
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Program, Stage, Verdict
 from proctor.core.errors import clip
-from proctor.core.files import MB, digest
+from proctor.core.files import MB
+from proctor.core.hashing import digest
 from proctor.judge.stage import clipped
 
 RULES = 1

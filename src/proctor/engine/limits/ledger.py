@@ -14,7 +14,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from proctor.config.models import ModelConfig
 from proctor.config.state import state_dir
-from proctor.core.files import as_file_name, digest
+from proctor.core.files import as_file_name
+from proctor.core.hashing import digest
 from proctor.core.replies import Usage
 from proctor.engine.limits.pace import Load, Pace, window
 from proctor.engine.limits.shared import CorruptFile, SharedFile

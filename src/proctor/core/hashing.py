@@ -1,0 +1,45 @@
+"""Short hashes of values. They are saved in runs, so the way to compute them must not change."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+
+def fingerprint(value: object) -> str:
+    """Hash a value of any type. A path to a file is hashed by the file's content."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Path):
+            return hashlib.sha256(item.read_bytes()).hexdigest() if item.is_file() else item.name
+        if isinstance(item, Mapping):
+            return {str(key): plain(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple):
+            return [*map(plain, item)]
+        if isinstance(item, set | frozenset):
+            return sorted(map(fingerprint, item))
+        if isinstance(item, str | int | float | None):
+            return item
+        if hasattr(item, "tobytes"):  # An array or an image.
+            return hashlib.sha256(item.tobytes()).hexdigest()
+        if isinstance(item, BaseModel):
+            return plain(dict(item))
+        if is_dataclass(item):
+            return {field.name: plain(getattr(item, field.name)) for field in fields(item)}
+        text = repr(item)
+        return plain(getattr(item, "__dict__", None)) if " at 0x" in text else text
+
+    return digest(plain(value))
+
+
+def digest(value: object) -> str:
+    """Hash a value that JSON can hold."""
+    return digest_text(json.dumps(value, sort_keys=True))
+
+
+def digest_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
