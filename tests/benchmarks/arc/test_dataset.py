@@ -125,7 +125,7 @@ def test_arckits_file_gives_one_split(work, caplog):
     )
     work.fake.script = oracle(SAMPLES)
     assert work.run(*data).code == 0
-    assert "This is eval; --split train" in caplog.text
+    assert "Using eval; --split train" in caplog.text
     assert (work.score()["score"], work.score()["total_tasks"]) == (7, 7)
     assert "add --split train" in work.run(*data, "--task_id", "mirror").err
     assert "another dataset" in work.run(*data, "--split", "train").err

@@ -49,14 +49,14 @@ class Baseline(ABC):
 
 
 class RandomBaseline(Baseline):
-    """Random colours in the shape of the test input."""
+    """Answers with random colours, in the shape of the test input."""
 
     async def answer(self, prompt: str) -> Grid:
         return [[random.randrange(10) for _ in row] for row in _test_input(prompt)]
 
 
 class SearchBaseline(Baseline):
-    """The shortest program that fits the examples; when none does, the test input unchanged."""
+    """Applies the shortest program that fits the examples. If none fits, it copies the input."""
 
     async def answer(self, prompt: str) -> Grid:
         return await asyncio.to_thread(_search, prompt)
@@ -104,7 +104,7 @@ def _programs(given: Grid, wanted: Grid) -> Iterator[list[_Step]]:
 
 def _pieces(grid: Grid, wanted_area: int) -> Iterator[tuple[list[_Step], Grid]]:
     yield [], grid
-    for first in [*_CUTS, *_OBJECT_CROPS]:  # finding objects is too slow to try second as well
+    for first in [*_CUTS, *_OBJECT_CROPS]:  # Finding objects is slow, so only a first cut does it.
         if piece := first(grid):
             yield [first], piece
         if _area(piece) > wanted_area:
@@ -196,7 +196,7 @@ def _crop_to_object(grid: Grid, *, largest: bool) -> Grid:
     objects = []
     while cells:
         found = [cells.pop()]
-        for y, x in found:  # grows while it is walked
+        for y, x in found:  # The list grows during the loop, which makes this a flood fill.
             touching = cells & {(y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)}
             cells -= touching
             found += touching

@@ -42,7 +42,7 @@ from proctor.core.results import Grade, Outcome, TaskResult
 from proctor.core.strategy import Strategy
 
 Slot = tuple[Puzzle, int, int]
-"""A puzzle, the index of one of its test pairs, and the number of an attempt at that."""
+"""A puzzle, the index of one of its test pairs, and the number of an attempt at that pair."""
 
 
 class Arc(Eval):
@@ -73,7 +73,10 @@ class Arc(Eval):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        """ARC would get the data anyway, but only after the other benchmarks were imported."""
+        """Recognise a folder of ARC tasks.
+
+        ARC is the fallback in any case, but saying so here saves importing the other benchmarks.
+        """
         return holds_tasks(path)
 
     @cached_property
@@ -104,7 +107,7 @@ class Arc(Eval):
         if not splits and self.options.split != "eval":
             raise UsageError(f"--split is for arckit's file, not {dataset.path}. Leave it out.")
         if len(splits) > 1 and "split" not in self.options.model_fields_set:
-            warning = "%s holds two splits. This is eval; --split train takes the other."
+            warning = "%s holds two splits. Using eval; --split train takes the other."
             logging.getLogger(__name__).warning(warning, dataset.path)
 
     def attempts(self, task: ArcTask, record: Record) -> list[Attempt]:
@@ -152,7 +155,7 @@ class Arc(Eval):
 
     def use(self, strategy: Strategy) -> None:
         if self.has_preset:
-            raise UsageError("--preset arc-prize asks directly. Leave out it or --strategy.")
+            raise UsageError("--preset arc-prize cannot be used with --strategy. Leave one out.")
         self.chosen_strategy, self.layout = strategy, StrategyLayout(self.attempts_per_part)
 
     def summarise(self, task: ArcTask, record: Record, result: TaskResult) -> TaskResult:

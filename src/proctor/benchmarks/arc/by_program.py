@@ -1,4 +1,7 @@
-"""ARC by program. One search serves every attempt, and the first attempt's metadata keeps it."""
+"""Solves ARC tasks by asking for programs (`--strategy program`).
+
+All of a task's attempts share one search, which is saved in the first attempt's metadata.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +51,7 @@ class ArcByProgram(Arc):
         return self._refiner(problem[0]).bound
 
     async def solve(self, problem: Slot, ctx: Context) -> Json:
-        """Attempt N at a pair is the Nth best of the distinct grids that the programs give."""
+        """Run the search. Attempt N gives the Nth best of the programs' distinct output grids."""
         puzzle, pair, number = problem
         refiner = self._refiner(puzzle)
         outputs = refiner.outputs((await refiner.run(ctx)).candidates, pair)
@@ -88,7 +91,7 @@ class ArcByProgram(Arc):
 
 @dataclass
 class SearchLayout(ArcLayout):
-    """The first attempt has the usage and the cost of every call, so no other attempt has any."""
+    """Saves the search in ARC's schema, with all its usage and cost on the first attempt."""
 
     seconds: float | None
 
@@ -133,7 +136,8 @@ class SearchLayout(ArcLayout):
             }
             for pair in range(len(task.answer))
         ]
-        # Attempts that asked for the grid itself were paid for, and so are kept as repeats.
+        # Earlier attempts that asked for the grid itself were paid for, so they stay as extra
+        # entries.
         earlier = entries(record.file)[len(pairs) if _search(record.file).samples else 0 :]
         return pairs + [entry for entry in earlier if any(attempts(entry).values())]
 

@@ -47,7 +47,7 @@ class Puzzle:
 
     @cached_property
     def examples(self) -> str:
-        """The odd spacing is the ARC Prize harness's, so its templates give the same prompts."""
+        """The training pairs as text, spaced as in the ARC Prize harness so that prompts match."""
         return "".join(
             f"--Example {number}-- \n\n INPUT: \n\n{written(given)}\n\n"
             f"OUTPUT: \n\n{written(wanted)}\n\n"
@@ -73,12 +73,15 @@ class TaskFolder:
 
 @lru_cache(maxsize=500)
 def _read_file(task_id: str, file: Path, stamp: object) -> ArcTask:
-    """A run needs each task for its plan and again to ask. `stamp` changes when the file does."""
+    """Read a task's file, and cache it, since a run loads each task both to plan and to ask.
+
+    `stamp` changes when the file does, which makes the cache miss.
+    """
     return read_task(task_id, read_json(file), str(file))
 
 
 class TaskFile:
-    """Tasks by id in one file. arckit's has them under `train` and `eval`."""
+    """A file that maps ids to tasks. arckit's file has two such maps, `train` and `eval`."""
 
     def __init__(self, path: Path, split: str) -> None:
         self.path = path
@@ -129,7 +132,7 @@ def open_dataset(path: Path, split: str = "eval") -> Dataset:
         raise ProctorError(
             f"{path} holds several splits. Name one: {some([*map(str, challenges)])}."
         )
-    # Beside subfolders of tasks, a file that is no task is a note on the set.
+    # If the JSON files here are not tasks, they may be notes on tasks in subfolders.
     if not _has_task(files):
         files = _in_subfolders(path) or files
     if not files:
@@ -152,13 +155,13 @@ def _in_subfolders(path: Path) -> dict[str, Path]:
 
 
 def _subfolders(path: Path) -> list[Path]:
-    """Pass over hidden folders, what a Mac adds to a zip, and runs."""
+    """List the subfolders, except hidden ones, a Mac zip's __MACOSX, and Proctor's runs."""
     folders = (folder for folder in sorted(path.glob("[!.]*")) if folder.is_dir())
     return [f for f in folders if f.name != "__MACOSX" and not (f / ".proctor").exists()]
 
 
 def _has_task(files: dict[str, Path]) -> bool:
-    """Look at a few small files only, since the folder may be anything."""
+    """Tell whether the files include a task. Only a few small ones are read, to stay quick."""
     for file in [*files.values()][:10]:
         with contextlib.suppress(ProctorError):
             if isinstance(data := read_json(file, 8 * MB), dict) and isinstance(
@@ -221,7 +224,7 @@ def _grid(rows: Any, place: str) -> Grid:
 
 
 def _packed(row: list[Any]) -> bytes:
-    """bytes() takes nothing but small integers, and checks a row far faster than a loop can."""
+    """Return a row as bytes, which checks for small integers far faster than a loop can."""
     try:
         return bytes(row)
     except TypeError:  # A set that was made with NumPy may have 1.0 for 1.
@@ -258,7 +261,7 @@ def _unpack(data: bytes, source: str) -> dict[str, bytes]:
             wanted = {match[1] or match[2]: member for member, match in matches if match}
             if sum(member.file_size for member in wanted.values()) > MAX_BYTES:
                 raise ProctorError(
-                    f"{source} unpacks to over {MAX_BYTES // MB} MB: not an ARC set."
+                    f"{source} unpacks to over {MAX_BYTES // MB} MB, so it is not an ARC set."
                 )
             files = {path: archive.read(member) for path, member in wanted.items()}
         for path in files.keys() - {"LICENSE"}:

@@ -28,9 +28,13 @@ def export(settings: Export) -> int:
             f"Kaggle's format is for ARC, and {settings.run} ran {run.benchmark.name}."
         )
     if settings.output != STDOUT and settings.run.resolve() == settings.output.resolve().parent:
-        raise UsageError(f"{settings.output} would spoil the run. Give another --output.")
+        raise UsageError(
+            f"{settings.output} would spoil the run. Save it outside the run's folder."
+        )
     if problems := score_run(run, without_answers=True).problems:
-        raise ProctorError(f"{problems[0]} Nothing was written; `proctor validate` lists all.")
+        raise ProctorError(
+            f"{problems[0]} Nothing was written; `proctor validate` lists every problem."
+        )
     made, filled = {}, 0
     for task_id in run.ids:
         pairs, _ = place(run.source.get(task_id), len(run.dataset.load(task_id).answer))

@@ -1,4 +1,7 @@
-"""Between a task's record and its file in the ARC Prize harness's schema, which Proctor adds to."""
+"""Converts between a task's record and its submission, in the ARC Prize harness's schema.
+
+Proctor adds keys of its own to that schema.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -28,7 +31,7 @@ from proctor.core.replies import Cost, Message, Reply, Usage
 from proctor.core.results import Spend
 
 EXTRA = "extra"
-"""The scope of a second entry for one test pair. It is charged, and earns nothing."""
+"""The scope of a duplicate entry for a test pair. Its cost counts, and its answer does not."""
 _COST_KEYS = {"input": "prompt_cost", "output": "completion_cost", "reasoning": "reasoning_cost"}
 _UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
 _OWN_KEYS = {"request_hash": "request_hash", "served_model": "model", "fingerprint": "fingerprint"}
@@ -46,7 +49,7 @@ def call_name(sample: int) -> str:
 
 @dataclass
 class ArcLayout(Layout):
-    """An attempt that has not changed is written back as it was, whichever tool wrote it."""
+    """The layout for direct answers. It writes back an unchanged attempt exactly as it was read."""
 
     wanted: int
 
@@ -77,7 +80,7 @@ class ArcLayout(Layout):
 
 
 class StrategyLayout(ArcLayout):
-    """An attempt has the usage and cost of all its calls, and keeps them under `record`."""
+    """The layout under a strategy. An attempt sums its calls, and keeps them under `record`."""
 
     def write(self, record: Record, task: ArcTask) -> Submission:
         pairs, repeats = place(record.file, len(task.answer))
@@ -88,7 +91,8 @@ class StrategyLayout(ArcLayout):
                 left.calls |= record.calls_in(name)
                 left.steps |= {k: v for k, v in record.steps.items() if is_within(k, name)}
                 if before and "record" not in metadata(before):
-                    # It was made without a strategy and stays, so the next one takes what it lacks.
+                    # This attempt was made without a strategy, so it stays as it is. Any calls that
+                    # it does not hold are saved with the next attempt.
                     _read(kept := Record(), name, before)
                     left.calls = {k: call for k, call in left.calls.items() if k not in kept.calls}
                 elif (result := record.results.get(name)) or left.calls:
@@ -99,7 +103,7 @@ class StrategyLayout(ArcLayout):
 
 
 def _summed(calls: Sequence[RecordedCall], origin: Origin, task_id: str) -> Json:
-    """An attempt that shares another's calls has cost nothing."""
+    """Return metadata that sums the calls. An attempt with no calls of its own costs nothing."""
     times = dict.fromkeys(("started", "ended"), _UNKNOWN_TIME)
     free = Reply(text="", request_id="", usage=Usage(), cost=Cost(), **times)
     replies = [call.reply for call in calls if call.reply] or [free]
@@ -169,7 +173,7 @@ def _replies(details: Json) -> list[Reply]:
 
 
 def _usage(details: Json) -> Usage | None:
-    """Some vendors' reasoning is in the total, yet not among the completion tokens."""
+    """Read the token counts. Some vendors count reasoning in the total but not as completion."""
     usage = section(details, "usage")
     prompt, cache = tokens(usage, "prompt_tokens"), section(usage, "prompt_tokens_details")
     counts = Usage(
@@ -191,7 +195,7 @@ def _times(details: Json) -> list[datetime]:
 
 
 def _spend(details: Json, reply: Reply | None) -> Spend:
-    """Take the figures as they stand, so that the totals are the ARC Prize harness's."""
+    """Read the stored cost and tokens unchanged, so that totals match the ARC Prize harness's."""
     usage, cost = section(details, "usage"), number(section(details, "cost"), "total_cost")
     began, ended = (reply.started, reply.ended) if reply else _times(details)
     return Spend(
@@ -208,7 +212,7 @@ def _spend(details: Json, reply: Reply | None) -> Spend:
 
 
 def write_attempt(result: Json | None, details: Json, task: ArcTask, pair: int) -> Json:
-    """Without a result, the attempt is marked as one that a resume goes on with."""
+    """Return an attempt's JSON. Without a result, it is marked for a resume to continue."""
     rest = dict(result or {"answer": [], "failure": "unparsed", "resample_pending": True})
     grid = rest.pop("answer")
     details = details | {"pair_index": pair} | rest
@@ -218,7 +222,7 @@ def write_attempt(result: Json | None, details: Json, task: ArcTask, pair: int) 
 def write_metadata(
     replies: Sequence[Reply], prompt: Sequence[Message], origin: Origin, task_id: str
 ) -> Json:
-    """The last reply is the attempt's. The usage and the cost are those of them all."""
+    """Return an attempt's metadata: the last reply's text, and all replies' usage and cost."""
     reply = replies[-1]
     usages, costs = [r.usage for r in replies if r.usage], [r.cost for r in replies if r.cost]
     usage, cost = _write_usage(sum(usages, Usage())), _write_cost(sum(costs, Cost()))

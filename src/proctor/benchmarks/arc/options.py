@@ -18,14 +18,14 @@ class ArcOptions(Templated, BenchmarkOptions):
     )
     num_attempts: Count = option(
         2,
-        "attempts at a test pair",
+        "attempts at each test pair",
         "--num_attempts",
         identity=False,
         scoring=True,
         label="{} attempts",
     )
     split: Literal["eval", "train"] = option(
-        "eval", "the part of arckit's file to read", scoring=True, label="{} split"
+        "eval", "which split to read from an arckit data file", scoring=True, label="{} split"
     )
 
 

@@ -15,11 +15,11 @@ from collections.abc import Callable
 from proctor.benchmarks.arc.dataset import Grid
 from proctor.core.reasoning import with_plain_wrappers
 
-# Each label for a grid gives way to one of these, on a line of its own.
+# `normalise` replaces each label for a grid with one of these, on a line of its own.
 INPUT, EXAMPLE, OUTPUT, FINAL = "§in", "§example", "§out", "§final"
 
 _Rewrite = tuple[str, str, str | Callable[[re.Match[str]], str]]
-"""Words of which every match holds one, a pattern, and its replacement."""
+"""Trigger words (every match holds at least one), a pattern, and its replacement."""
 
 _CODE_HEADER = (
     r"(?:def \w++\(|class \w++[:(]|for [\w, ()]{1,40} in (?:[\w.]++[(\[:]|[(\[].*:$)"
@@ -75,7 +75,7 @@ def normalise(reply: str) -> str:
 
 
 def _without_programs(text: str) -> str:
-    """Drop code, whose lists are data. An answer that it only assigns or prints stays."""
+    """Drop code, whose lists are not answers. Keep an answer that the code assigns or prints."""
 
     def block(fenced: re.Match[str]) -> str:
         printed = _PRINTED.findall(fenced[0])[-1:]
@@ -113,7 +113,7 @@ def _from_strings(match: re.Match[str]) -> str:
 
 def _from_list(match: re.Match[str]) -> str:
     rows = [item.strip().partition(" ")[2].strip("[],") for item in match[0].split("\n") if item]
-    # Listed pairs are mostly coordinates. A word after them makes them a mention in a sentence.
+    # Listed pairs are mostly coordinates. Adding a word after them ranks them as a mere mention.
     pairs = len(re.findall(r"\d+", rows[0])) == 2
     return _nested(rows) + (" listed" if pairs else "")
 
@@ -149,7 +149,7 @@ _LABELS: list[_Rewrite] = [
         r"(?:^[-#*< ]*+|[\"'])(?:test[ _])?input(?:[ _]grid)?[-*\"']*+(?:[:>]| =|$)",
         f"\n{INPUT}\n",
     ),
-    # These two are slow to fail, so each first looks for a way in which it can begin.
+    # The next two are slow when they do not match, so each starts with a quick lookahead.
     ("output", rf"(?:^|(?=ex|tr|ou)){_EXAMPLE_LABEL}", f"\n{EXAMPLE}\n"),
     (
         "answer output solution correction result grid should actually instead get boxed",
@@ -303,7 +303,7 @@ def _rank(match: re.Match[str], lead: str, grid: Grid | None, best: Grid | None)
 
 
 def _size(grid: Grid | None) -> int:
-    return sum(map(len, grid[:30])) if grid else 0  # capped: it is asked once per candidate
+    return sum(map(len, grid[:30])) if grid else 0  # Capped, as this runs for each candidate.
 
 
 def _read(match: re.Match[str], fenced: bool) -> Grid | None:

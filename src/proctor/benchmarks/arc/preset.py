@@ -42,7 +42,7 @@ def template(given: Path | None) -> str:
 
 
 def _checked(file: Path, place: str) -> str:
-    """Line ends and a byte-order mark do not count, since git and editors change them."""
+    """Read the prompt and check its hash, ignoring line ends and a BOM, which editors change."""
     text = read_text(file).rstrip("\n")
     if (found := hashlib.sha256(text.encode()).hexdigest()) != SHA256:
         raise ProctorError(
@@ -66,7 +66,7 @@ def fetch(name: str, destination: Path, source: str | None) -> list[str]:
 
 
 def parse_grid(text: str) -> Grid | None:
-    """Read the first box or, failing that, the list that the reply's last bracket closes."""
+    """Read the first `\\boxed{}` or, failing that, the list that the reply's last `]` closes."""
     box = _BOXED.search(text)
     rows = _rows(box[1]) if box and box[2] else None
     if rows is None:  # Only a box may be empty.

@@ -97,7 +97,7 @@ def answer(attempt: Any) -> Any:
 
 
 def as_grid(rows: Any) -> Grid | None:
-    """Return a rectangle of colours, or else None. The ARC Prize harness takes "1" for 1."""
+    """Return the rows as a valid grid, or None. As in the ARC Prize harness, "1" counts as 1."""
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         return None
     widths = {len(row) for row in rows}

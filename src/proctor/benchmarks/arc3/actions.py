@@ -1,4 +1,4 @@
-"""A game's actions: as files hold them, and as a model names them."""
+"""Reads a game's actions from files, and from a model's replies."""
 
 import re
 from collections.abc import Collection

@@ -29,7 +29,7 @@ COUNTS = {
     "overflows": ("request", None, "did not fit the model's context, so fewer turns were kept"),
     "ignored_actions": ("action", None, "not counted: after a win, or a loss with no RESET"),
 }
-"""What is counted besides the score, with the words for it."""
+"""The counts that are reported beside the score, each with its noun, plural and description."""
 
 
 class Arc3(Eval):
@@ -113,7 +113,7 @@ class Arc3(Eval):
 
     def sum_up(self, tasks: Sequence[TaskResult]) -> Totals:
         games, by_tag = [], defaultdict(list)
-        for task in tasks:  # One whose file is unreadable has no facts, and still counts.
+        for task in tasks:  # A task with an unreadable file has no facts, but still counts.
             games.append(scorecard.environment(task.id, task.facts.get("runs", ())))
             for tag in task.facts.get("tags", ()):
                 by_tag[tag].append(games[-1])

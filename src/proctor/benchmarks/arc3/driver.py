@@ -32,7 +32,7 @@ class Driver:
         self._perform(0)
 
     def play(self, actions: list[Any], checksum: int | None = None) -> None:
-        """Play the actions and print the last view. `checksum` is that of the view before them."""
+        """Play the actions and print the last view. `checksum` must match the game before them."""
         if checksum not in (None, self._checksum):
             raise RuntimeError("The same actions gave other grids, so the game cannot be rebuilt.")
         for number, action in enumerate(actions, self._spent.total() + self._ignored + 1):

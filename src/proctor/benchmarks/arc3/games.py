@@ -20,7 +20,7 @@ from proctor.core.schema import validate
 
 METADATA = "metadata.json"
 QUICK_LOOK = 500
-"""Folders to look in before deciding that a dataset holds no games."""
+"""How many folders to look in before deciding that a dataset holds no games."""
 _VERSION = re.compile("[0-9a-f]{8}")
 
 
@@ -60,7 +60,7 @@ class Games:
         self.ids = sorted(self._found)
 
     def newest(self, ids: Iterable[str]) -> list[str]:
-        """Keep one version of each game, the last that was downloaded."""
+        """Keep only the most recently downloaded version of each game."""
         ids = [*ids]
         by_age = sorted(ids, key=lambda one: (self._found[one][1].date_downloaded or "", one))
         kept = {name_of(one): one for one in by_age}
@@ -85,11 +85,16 @@ class Games:
 
 
 def _true_owner(claims: list[tuple[Path, Metadata]]) -> tuple[Path, Metadata]:
-    """Real downloads have the new version's id in an old version's folder, beside the old code."""
+    """Choose among folders that claim one id: the one that is named for that version wins.
+
+    Real downloads can have the new version's id in an old version's folder, beside the old code.
+    """
     named = [(f, about) for f, about in claims if about.game_id.endswith(f"-{f.parent.name}")]
     first, *others = named or claims
     if others:
-        raise ProctorError(f"{first[0]} and {others[0][0]} have one game_id. Remove one of them.")
+        raise ProctorError(
+            f"{first[0]} and {others[0][0]} have the same game_id. Remove one of them."
+        )
     return first
 
 

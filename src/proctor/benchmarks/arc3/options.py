@@ -12,10 +12,12 @@ class GameOptions(Options):
     """ARC-AGI-3"""
 
     action_budget: Annotated[float, Field(gt=0, le=1000)] = option(
-        5.0, "a level allows this many times its baseline of actions", label="budget {:g}x"
+        5.0,
+        "the actions that a level allows, as a multiple of its human baseline",
+        label="budget {:g}x",
     )
     context_characters: Count = option(
-        175_000, "old turns are dropped past this length", label="{:,} characters"
+        175_000, "drop old turns once the conversation is longer than this", label="{:,} characters"
     )
     drop_turns: Annotated[Literal["block", "single"], Lower] = option(
         "block",

@@ -17,7 +17,7 @@ from proctor.core.tools import Workspace
 WORKSPACE = "#game"
 PACKAGES = "arcengine pydantic pydantic_core annotated_types typing_extensions typing_inspection"
 SECONDS = 120
-"""CPU time for one visit to the game, of up to `ACTIONS_AT_ONCE`. Each takes milliseconds."""
+"""The CPU limit for one batch of up to `ACTIONS_AT_ONCE` actions. An action takes milliseconds."""
 ACTIONS_AT_ONCE = 200
 
 
@@ -31,7 +31,7 @@ class Game:
     action_budget: float
 
     def __repr__(self) -> str:
-        """Say nothing of it, in case a strategy puts the problem in a prompt."""
+        """Hide the game's name and source, in case a strategy puts the problem in a prompt."""
         return "a game"
 
     @functools.cached_property
@@ -39,7 +39,7 @@ class Game:
         return [math.ceil(Decimal(str(self.action_budget)) * one) for one in self.baselines]
 
     def workspace(self, ctx: Context) -> Workspace:
-        """The source is part of the setup, so no record holds it."""
+        """Return the game's process. Its source goes in the setup, which is never recorded."""
         driver = Path(__file__).with_name("driver.py").read_text("utf-8")
         setup = f"{driver}\ndriver = Driver({self.source!r}, {self.class_name!r})"
         return ctx.workspace(
@@ -68,7 +68,7 @@ class Game:
 
 
 class Play:
-    """It keeps to the budgets, and resets a level that is lost."""
+    """One play of a game. It enforces the action budgets, and resets a level that is lost."""
 
     def __init__(self, budgets: Sequence[int], space: Workspace, opening: View) -> None:
         self._budgets, self._space, self._level_before = budgets, space, 0
@@ -118,7 +118,7 @@ class Play:
             self.views.append(await self._perform(RESET))
 
     def result(self, **more: object) -> Json:
-        """Return what `solve` should."""
+        """Return the play as a result for `solve` to return."""
         return {"actions": self.actions, "checksum": self.view.checksum, **more}
 
     async def _perform(self, action: Action) -> View:

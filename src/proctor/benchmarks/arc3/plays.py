@@ -16,7 +16,7 @@ MOST_ACTIONS = 100_000
 
 class Plays(Predictions):
     def read(self, ids: list[str]) -> list[str]:
-        """Where the data has several versions of a game, the one that was played counts."""
+        """Read the plays and return the games to grade, each in the version that was played."""
         self._plays: dict[str, list[Json]] = {}
         versions: dict[str, str] = {}
         for number, _, line in numbered_lines(self.file, MAX_JSON_BYTES):
@@ -28,7 +28,9 @@ class Plays(Predictions):
                 )
             game = self._find(str(row["task_id"]).strip(), place)
             if (other := versions.setdefault(name_of(game), game)) != game:
-                raise ProctorError(f"{place}: {game} and {other} are one game. Keep one version.")
+                raise ProctorError(
+                    f"{place}: {game} and {other} are versions of one game. Keep one."
+                )
             if len(actions) > MOST_ACTIONS:
                 raise ProctorError(f"{place} has over {MOST_ACTIONS:,} actions. Shorten it.")
             played = [

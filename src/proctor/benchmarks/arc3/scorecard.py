@@ -10,13 +10,13 @@ from proctor.core.files import Json
 
 LEVEL_CAP = 115.0
 FORMULA = {"version": "2026-04-14", "level_cap": LEVEL_CAP}
-"""It is known by the day when it came into use. The cap was 100 before."""
+"""The formula's version is the day when it came into use. Before that, the cap was 100."""
 
 
 def level_scores(
     baselines: Sequence[int], spent: Sequence[int], completed: int, cap: float = LEVEL_CAP
 ) -> list[float]:
-    """A level takes no action at all if one action completes two."""
+    """Score each level. One that took no action, as when an action completes two, gets the cap."""
     return [
         0.0 if level >= completed else min((baseline / actions) ** 2 * 100, cap) if actions else cap
         for level, (baseline, actions) in enumerate(zip(baselines, spent, strict=True))
@@ -24,9 +24,13 @@ def level_scores(
 
 
 def game_score(scores: Sequence[float]) -> float:
-    """Weigh level N by N. Speed in one level makes up for another, but not for a missing one."""
+    """Return the mean of the levels, with level N weighing N.
+
+    Speed in one level makes up for slowness in another, but not for a level that was not completed.
+    """
     weighed, earned = [*enumerate(scores, 1)], 0.0
-    for weight, score in weighed:  # As the server adds. `sum` rounds otherwise since Python 3.12.
+    # Add in a loop, as ARC Prize's server does. `sum` rounds differently since Python 3.12.
+    for weight, score in weighed:
         earned += weight * score
     whole = sum(weight for weight, _ in weighed) or 1
     return min(earned / whole, sum(weight for weight, score in weighed if score) / whole * 100)
@@ -54,7 +58,7 @@ def run(
 
 
 def environment(game_id: str, runs: Sequence[Json]) -> Json:
-    """Several plays count as their mean, since the competition allows no second try."""
+    """Return a game's entry. Several plays count as their mean, since no second try is allowed."""
     runs = runs or [run([], [])]
     return {
         "id": game_id,

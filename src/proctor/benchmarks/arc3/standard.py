@@ -16,7 +16,7 @@ SYSTEM = (
     "stays in the conversation for later turns."
 )
 TRIES = 4
-"""Replies that may be bought for one action. A call that fails is not one of them."""
+"""The most replies that may be bought for one action. Failed calls do not count."""
 
 
 class Conversation:
@@ -40,7 +40,7 @@ class Conversation:
                     raise
                 self._limit, self.overflows = self._length * 3 // 4, self.overflows + 1
                 continue
-            # An action in a reply that was cut off is only a thought.
+            # An action in a reply that was cut off is only a draft, so it is not played.
             action = play.read(reply.text) if reply.ending == "complete" else None
             if action is not None:  # The method carries the text forward, and not the reasoning.
                 self._add(reply.as_message().model_copy(update={"thoughts": ()}))
@@ -55,7 +55,10 @@ class Conversation:
         self._length += len(turn.content)
 
     def _drop_old_turns(self) -> None:
-        """A block spares the last exchange, since the model's notes are in it."""
+        """Fit the conversation to its limit.
+
+        Dropping a block keeps the last exchange if that fits, since the model's notes are in it.
+        """
         if self._in_blocks and self._length > self._limit:
             self._drop_to(self._limit // 2, keeping=3)
         self._drop_to(self._limit, keeping=1)

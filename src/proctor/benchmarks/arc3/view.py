@@ -1,4 +1,4 @@
-"""What a game shows after an action, and how that is put to a model."""
+"""What a game shows after an action, and how that is written for a model."""
 
 import base64
 import functools
@@ -23,16 +23,16 @@ class View(BaseModel, defer_build=True):
     """What `driver.py` prints."""
 
     action: Action | None
-    """The one that led here."""
+    """The action that led to this view, or None at the start."""
     state: Literal["NOT_FINISHED", "GAME_OVER", "WIN"]
     levels_completed: NonNegativeInt
     level_actions: list[NonNegativeInt]
     resets: int
     ignored: int
-    """Actions that came after the win, or after a loss and before its reset."""
+    """How many actions came after the win, or after a loss and before its reset."""
     available: list[int]
     checksum: int
-    """Of every settled grid so far."""
+    """A checksum of every settled grid so far."""
     packed: str
 
     @classmethod
