@@ -50,4 +50,4 @@ class _Shown(reprlib.Repr):
 
 
 shown = _Shown().repr
-"""A value as Python writes it, cut short if it is long."""
+"""Returns a value's `repr`, cut short if it is long."""

@@ -13,14 +13,14 @@ from proctor.core.reasoning import LONG_STRING, STRING, final_answer, with_plain
 
 PYTHON_TAGS = ("python", "python3", "py", "py3", "pypy", "pypy3")
 MAX_SOURCE = 512 * 1024
-"""Characters. Contests refuse longer programs too."""
+"""The longest program, in characters. Contests refuse longer ones too."""
 AGAIN = "Reply with the whole corrected program in one ```python block."
 NO_CODE = f"I found no program in that reply. {AGAIN}"
 
 _MAX_CANDIDATES = 50
 """How many of a reply's last programs are compared. The limit keeps reading linear in time."""
 _MAX_MISSES = 8
-"""How often to look in vain past a fence that seems to be in a string, for the same reason."""
+"""A limit on failed searches past a fence that seems to be in a string, for the same reason."""
 
 _OPENING = re.compile(
     # A fence that is glued to a word or tag must not be the end of ```inline code```.
@@ -116,7 +116,10 @@ def _parse(code: str) -> ast.Module | None:
 
 
 def without_thoughts(text: str) -> str:
-    """Return the final answer, or all but the reasoning if the code is outside `<answer>`."""
+    """Return the part of a reply that holds its program.
+
+    That is the final answer or, if the code is outside `<answer>`, everything but the reasoning.
+    """
     answer = final_answer(text)
     if "```" in answer or "~~~" in answer or _is_program(answer):
         return answer
@@ -181,7 +184,7 @@ def _choose(
     is_whole: Callable[[Block], bool],
     is_fragment: Callable[[str, str], bool],
 ) -> Block | None:
-    """Let each candidate replace the one before it, unless it is only a fragment of that one."""
+    """Return the last candidate block that is not just a fragment of the one chosen before it."""
     tagged = [block for block in found if wanted(block)]
     untagged = [block for block in found if not block.tag]
     candidates = [*filter(is_whole, untagged + tagged)] or tagged

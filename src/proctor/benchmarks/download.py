@@ -39,7 +39,9 @@ def download(source: str, file: IO[bytes], limit: int) -> None:
         with urllib.request.urlopen(url, timeout=60) as response:
             while chunk := response.read(MB):
                 if file.tell() > limit:
-                    raise ProctorError(f"{source} is over {limit // MB} MB: not the dataset.")
+                    raise ProctorError(
+                        f"{source} is over {limit // MB} MB, so it is not the dataset."
+                    )
                 file.write(chunk)
             if file.tell() < int(response.headers.get("Content-Length") or 0):
                 raise OSError("the transfer broke off")

@@ -20,7 +20,7 @@ class Templated(Options):
     # The prompt's hash is in the run's identity, in place of the path.
     prompt_template: Path | None = option(
         None,
-        "your own prompt; the benchmark's page names its fields",
+        "a file with your own prompt; the benchmark's docs list its placeholders",
         "--prompt-template",
         identity=False,
     )

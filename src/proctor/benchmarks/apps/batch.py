@@ -31,7 +31,7 @@ class JudgeItem:
 
     @classmethod
     def of(cls, item: Json, place: str, checkers: Checkers, seconds: float | None) -> "JudgeItem":
-        """Make one from an item that carries its own tests."""
+        """Make a JudgeItem from a prediction that carries its own tests."""
         tests = read_own_tests(item.get("test_cases"), f"{place}['test_cases']")
         if tests.flaw == TOO_FEW_OUTPUTS:
             warnings.warn(f"{place}: {tests.flaw}, so no program passes.", stacklevel=2)
@@ -45,11 +45,11 @@ class JudgeItem:
 class Judged:
     row: metrics.Row
     codes: dict[str, list[list[Code]]]
-    """Under each comparison, each sample's results as the reference gives them."""
+    """Each sample's result codes under each comparison, as the reference judge gives them."""
 
     @classmethod
     def of(cls, judgements: Sequence[Judgement | None], tests: int, level: str | None) -> "Judged":
-        """None stands for a sample that was not run, for want of a program or of tests."""
+        """Collect a problem's judgements. None is a sample with no program, or with no tests."""
         unrun = metrics.Graded(verdict="no_program" if tests else "no_tests")
         samples = [metrics.Graded.of(one) if one else unrun for one in judgements]
         row = metrics.Row(difficulty=level, tested=bool(tests), samples=samples)

@@ -32,7 +32,7 @@ from proctor.strategies.refine import Effort
 
 
 class Apps(Eval):
-    """A subclass reads its own data in `open`, and may supply its own suites and prompt."""
+    """The APPS benchmark. A subclass may override `open`, the suites and the prompt."""
 
     name = "apps"
     comparable = False
@@ -73,7 +73,11 @@ class Apps(Eval):
     def prepare(
         self, dataset: Dataset, ids: Sequence[str], toolchains: Mapping[str, Toolchain]
     ) -> None:
-        """Any JSONL file is taken for APPS, and a plug-in's may well have ids and questions."""
+        """Refuse data that has no APPS tests.
+
+        Any JSONL file is taken for APPS, and one meant for a plug-in may have ids and questions
+        too.
+        """
         if self.source or type(self) is not Apps:
             return
         assert isinstance(dataset, AppsDataset)
@@ -89,7 +93,7 @@ class Apps(Eval):
         return AppsSuite(task.answer, task.problem.starter, checker, self.options.test_timeout)
 
     def public_suite(self, task: AppsTask) -> AppsSuite | None:
-        """Return the tests that the model may be told about, which repair runs programs on."""
+        """Return the tests that the model may be told about. Repair tries its programs on these."""
         tests, checker = examples(task.problem), self.checkers.get(task.id)
         return AppsSuite(tests, "", checker, self.options.test_timeout) if tests else None
 
@@ -114,7 +118,7 @@ class Apps(Eval):
         return problem.best(await problem.run(ctx)).program
 
     async def grade(self, result: Json | None, answer: AppsSuite, ctx: Context) -> Grade:
-        """The grade's detail is the judgement, if there is one."""
+        """Judge the program on the hidden tests. The judgement becomes the grade's detail."""
         if not answer:
             return Grade(0, reason=answer.tests.flaw)
         if not result:

@@ -70,7 +70,7 @@ class AppsDataset:
         return Task(task_id, problem, tests, digest([question, starter, tests.function]))
 
     def difficulty(self, task_id: str) -> str | None:
-        """Return the level that `--difficulty` selects by, and report one that it cannot match."""
+        """Return a problem's difficulty. Refuse a misspelt one, and warn of an unknown one."""
         level = level_of(self._row(task_id))
         if level in DIFFICULTIES or level in self._warned:
             return level

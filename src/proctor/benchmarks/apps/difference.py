@@ -21,7 +21,7 @@ _TOKEN = re.compile(r"\S+")
 
 
 def in_text(output: str, expected: str) -> Json | None:
-    """Pass over spacing and rounding, as the judge does, unless nothing else differs."""
+    """Find the first difference. Spacing and rounding count only if nothing else differs."""
     same = _common(output, expected)
     if same == len(output) == len(expected):
         return None
@@ -39,7 +39,7 @@ def in_text(output: str, expected: str) -> Json | None:
 
 
 def in_values(got: Any, wanted: Any, path: str = "") -> Json | None:
-    """Go down to the first item that differs. Two plain values have no such place."""
+    """Find the first item that differs, at any depth. Two numbers have none, so give None."""
     if isinstance(got, str) and isinstance(wanted, str):
         at = _common(got, wanted)
         sides = {"output": _around(got, at, at + 1), "expected": _around(wanted, at, at + 1)}

@@ -1,4 +1,4 @@
-"""`proctor judge` for benchmarks of Python programs: their files in, and APPS's results out."""
+"""`proctor judge` for benchmarks of Python programs. The output is in APPS's format."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Programs(Predictions):
 
     benchmark: "Apps"
     flaws: dict[str, str] = field(default_factory=dict)
-    """By problem, why its tests cannot be used."""
+    """For each problem whose tests cannot be used, the reason."""
 
     def read(self, ids: list[str]) -> list[str]:
         self.items: dict[str, Json] = {}
@@ -48,7 +48,7 @@ class Programs(Predictions):
         return ids
 
     def _by_position(self, items: list[Json]) -> list[Json]:
-        """Name each list's problem. bigcode counts within a difficulty, if it was given one."""
+        """Give each list of programs its problem's id. bigcode counts within a difficulty."""
         ids = list(self.dataset.ids)
         if len(items) != len(ids):
             ids = self.benchmark.select(self.dataset, ids)
@@ -62,7 +62,7 @@ class Programs(Predictions):
     def prepare(
         self, ids: Sequence[str], toolchains: Callable[[Sequence[str]], Mapping[str, Toolchain]]
     ) -> None:
-        """A problem without tests is counted as such, so there is nothing to refuse."""
+        """Do nothing. Unlike a run, judging accepts data without tests, and reports it."""
 
     def results(self, task: Task[Any, Any]) -> list[Program | None]:
         given = self.items.get(task.id, {}).get("pred", []) if self.path else self.solutions(task)
@@ -130,7 +130,7 @@ class Programs(Predictions):
 
 @dataclass
 class _Items:
-    """Items that carry their own tests, as a dataset. Their ids may repeat, so rows are counted."""
+    """A dataset of items that carry their own tests. Ids may repeat, so a task's id is its row."""
 
     path: Path
     items: dict[str, Json]

@@ -1,4 +1,4 @@
-"""Between an APPS task's record and its submission file."""
+"""Converts between an APPS task's record and its submission file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from proctor.strategies.refine import Search, opening_of
 
 class Sample(BaseModel):
     search: Search = Search()
-    """Without repair, one reply and its program."""
+    """Without repair, this holds just one reply and its program."""
     judgement: Judgement | None = None
-    """Of the search's best program, on the hidden tests."""
+    """The verdicts of the search's best program on the hidden tests."""
     repair: tuple[PositiveInt, PositiveInt] = (1, 1)
-    """Programs and versions allowed, so that the file scores the same away from its manifest."""
+    """How many programs and versions were allowed, so that scoring needs no manifest."""
     prompt: str | None = None
-    """Only where it is not the file's."""
+    """Set only if this sample's prompt differs from the file's."""
 
 
 class AppsSubmission(Signed):

@@ -29,7 +29,7 @@ class Graded(BaseModel):
 
 
 class Row(BaseModel):
-    """One problem. The defaults are those of one that could not be read."""
+    """One problem's results. The defaults stand for a problem that could not be read."""
 
     difficulty: str | None = None
     tested: bool = True
@@ -80,7 +80,7 @@ def _unbiased(rows: Sequence[Row], comparison: str) -> dict[str, float]:
 
 
 def pass_rates(shares: Sequence[Sequence[float]]) -> dict[str, float]:
-    """Return pass@k for each k that the samples allow, from each problem's samples' shares."""
+    """Return pass@k for every possible k. `shares` has, by problem, each sample's share passed."""
     fewest = min((len(samples) for samples in shares if samples), default=1)
     return {
         f"pass@{k}": fmean(pass_at(k, len(s), s.count(1)) for s in shares or [[]])

@@ -23,21 +23,21 @@ class Rules(Timed):
     )
     samples: Count | None = option(
         None,
-        "samples a task, also for a plug-in (default: 1; to judge, all)",
+        "samples for each task, also in a plug-in (default: 1; all for `proctor judge`)",
         "--samples",
         label="{} samples",
         **_SCORING,
     )
     comparison: Literal["strict", "legacy"] = option(
         "strict",
-        "which of APPS's two reported comparisons is the score",
+        "which way of comparing outputs decides an APPS score; both are reported",
         "--comparison",
         label="{} comparison",
         **_SCORING,
     )
     checkers: Path | None = option(
         None,
-        "a folder of <id>.py, for APPS problems with several answers",
+        "a folder of <id>.py checkers, for APPS problems with several right answers",
         "--checkers",
         identity=False,
         judging=True,

@@ -23,11 +23,11 @@ from proctor.core.files import (
 MAX_BYTES = 4096 * MB
 _FIRST_CHARACTER = re.compile(r"\s*+(.)")
 _LINES = re.compile(r"\s*+\{.*\}[ \t]*\n\s*\{")
-"""JSONL, whatever the file is called."""
+"""Matches the start of JSONL text, whatever the file is called."""
 _IDS = ("problem_id", "task_id", "question_id", "id", "index", "name")
-"""In this order, since an `id` beside a `problem_id` is the row's own."""
+"""The keys that may hold a problem's id, best first. Beside `problem_id`, `id` names the row."""
 _PROGRAMS = ("pred", "code", "code_list", "solution", "completion", "output")
-"""In this order, since a row may also hold the reply that its program was taken from."""
+"""The keys that may hold a program, best first. A row may also hold the reply that it came from."""
 
 
 class Completion(str):
@@ -41,7 +41,8 @@ class Position(int):
 def read_predictions(path: Path) -> list[Json]:
     """Return each problem's `id` and `pred`. Rows that share an id and have no tests are merged."""
     items: dict[object, Json] = {}
-    files = json_files(path).values() if path.is_dir() else [path]  # CodeRL writes one a problem.
+    # CodeRL writes a file for each problem.
+    files = json_files(path).values() if path.is_dir() else [path]
     for number, (place, row) in enumerate(entry for file in files for entry in _rows(file)):
         field = next((key for key in _PROGRAMS if isinstance(row, dict) and key in row), None)
         if not field:

@@ -50,7 +50,7 @@ _JSON_WORDS = {"true": True, "false": False, "null": None}
 class Repair(Refiner):
     problem: Problem
     template: Callable[[], str]
-    """Only asking reads it, so a run can be scored when its template's file has gone."""
+    """Loads the template. Only asking calls it, so scoring works without the template's file."""
 
     def opening(self) -> list[Message]:
         function, starter = self.problem.function, self.problem.starter.rstrip()

@@ -1,4 +1,4 @@
-"""Finds the rows of a Hugging Face file without holding them: JSONL, Parquet or Arrow."""
+"""Indexes the rows of a JSONL, Parquet or Arrow file, without keeping them in memory."""
 
 import contextlib
 import functools
@@ -23,9 +23,9 @@ _LEADING_ID = re.compile(rb'\s*\{\s*"(?:problem_)?id"\s*:\s*(\d{1,20})\s*,')
 class Place(NamedTuple):
     file: Path
     number: int
-    """Of the line or row, from 1."""
+    """The number of the line or row, from 1."""
     start: int
-    """The line's offset in bytes, or the group of rows."""
+    """The line's offset in bytes or, in Parquet and Arrow, the index of the row group."""
     row: int = 0
     size: int = 0
     """The line's length in bytes."""
@@ -129,7 +129,7 @@ def _columnar(file: Path, group: int | None, names: Sequence[str] = ()) -> Itera
             present = [name for name in names if name in table.schema_arrow.names]
             yield from (table.read_row_group(n, present) for n in range(table.num_row_groups))
             return
-        mapped = pyarrow.memory_map(str(file))  # So nothing is read until it is used.
+        mapped = pyarrow.memory_map(str(file))  # Mapping reads nothing until it is used.
         reader = ipc.open_file if mapped.read_at(6, 0) == b"ARROW1" else ipc.open_stream
         batches = reader(mapped).read_all().to_batches()
         if group is not None:

@@ -21,14 +21,14 @@ KEPT = 600
 """How many characters of a failed test's output are kept."""
 
 Code = bool | Literal[-1, -2]
-"""The reference's results: passed, wrong, crashed or out of time, and did not load."""
+"""The reference judge's codes: passed, wrong, -1 for a crash or timeout, -2 for did not load."""
 
 
 @dataclass(frozen=True)
 class AppsSuite:
     tests: Tests
     starter: str | None = None
-    """None if unknown."""
+    """The problem's starter code, or None if that is unknown."""
     checker: Program | None = None
     seconds: float | None = None
     stop_at_failure: bool = False
@@ -84,7 +84,7 @@ class AppsSuite:
         return result
 
     def _is_wrapped(self, result: CaseResult) -> bool:
-        """Codewars problems put each expected value in a list of one. LeetCode's do not."""
+        """Tell whether each expected value is in a list of one, as in Codewars but not LeetCode."""
         is_class = was_method(result) if self.starter is None else _is_class(self.starter)
         return self._all_singletons and not (is_class or self.tests.bare)
 
@@ -120,7 +120,7 @@ def exited(result: CaseResult) -> bool:
 
 
 def _checked(checker: Program, given: Any, expected: Any, got: Any, stage: Stage) -> bool:
-    """Ask a checker. It may crash on a bad answer, but must accept the expected one."""
+    """Ask a checker whether `got` is right. It may crash on that, but must accept `expected`."""
     for answer, is_right in ((got, True), (expected, False)):
         result, verdict = call(stage, checker, "check", [given, expected, answer], allowance(30))
         if result.verdict is Verdict.ACCEPTED and verdict is True:

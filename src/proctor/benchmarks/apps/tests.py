@@ -1,4 +1,4 @@
-"""A problem's tests, from APPS's `input_output` object or a neighbouring dataset's shape."""
+"""Reads a problem's tests, from APPS's `input_output` object or a similar dataset's format."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _SHAPES = "Give the lists `inputs` and `outputs`, or a list of objects with `inp
 _STDIN = (None, "stdin", "stdin_stdout")
 _CALLED = ("functional", "function_call")
 _FUNCTION_KEYS = ("func_name", "function_name", "entry_point")
-"""What other datasets call `fn_name`. Read as standard input, their tests would all fail."""
+"""Other datasets' names for `fn_name`. If ignored, their tests would run on stdin and all fail."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Tests:
     inputs: list[Any] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
     flaw: str | None = NO_TESTS
-    """Why no program can pass."""
+    """Why no program can pass, or None if the tests are sound."""
     bare: bool = False
     """Whether expected values are known not to be wrapped in a list of one."""
 
@@ -167,7 +167,11 @@ def _line(value: Any) -> str:
 
 
 def _call(arguments: Any, expected: Any) -> tuple[list[Any], Any]:
-    """JSON made integer keys into text. The reference restores them in the first argument only."""
+    """Read a test that calls a function.
+
+    JSON turned integer keys into text. Like the reference judge, this restores them only in the
+    first argument.
+    """
     if not isinstance(arguments, list | tuple):
         raise ProctorError("its input should be a list of arguments")
     return [*map(with_integer_keys, arguments[:1]), *arguments[1:]], expected

@@ -28,7 +28,7 @@ from proctor.core.results import TaskResult
 
 LIVE_SECONDS = 6.0
 LEAST_SECONDS, LEAST_MEMORY = 1.0, 256 * MB
-"""Some of CodeContests' limits are too small for Python to start in."""
+"""Floors for CodeContests' limits, some of which are too small for Python to start in."""
 
 
 class Contest(Apps):
@@ -104,7 +104,10 @@ class LiveCodeBench(Contest):
         return suite or None
 
     def sum_up(self, tasks: Sequence[TaskResult]) -> Totals:
-        """Leave out the second comparison, and the share of tests, since judging stops early."""
+        """Total the run, without the legacy comparison or the share of tests passed.
+
+        That share would mislead, since judging stops at a program's first failure.
+        """
         rows = [metrics.Row.model_validate(task.facts) for task in tasks]
         unused = {*metrics.COMPARISONS, "comparison", "test_case_average"}
         figures = {k: v for k, v in metrics.extended(rows, "strict").items() if k not in unused}

@@ -36,7 +36,7 @@ _FRAMING_OPCODES = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "STOP"}
 @dataclass(frozen=True)
 class ContestProblem(Problem):
     public: Tests
-    """The only tests that the model may hear of."""
+    """The only tests that the model may be told about."""
     seconds: float | None = None
     memory: int | None = None
 
@@ -91,7 +91,7 @@ class ContestDataset(AppsDataset):
 class TacoDataset(ContestDataset):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        """Its rows are APPS's, with no id and with other difficulties."""
+        """Recognise TACO, whose rows are like APPS's but have no id and other difficulties."""
         signs = ("question", "starter_code", "difficulty")
         row = rows.first(row_files(path), (*signs, *rows.IDS))
         return row.keys() == {*signs} and level_of(row) not in DIFFICULTIES
@@ -111,7 +111,8 @@ class LiveDataset(ContestDataset):
 
     def load(self, task_id: str) -> AppsTask:
         row, place = self._row(task_id), str(self.places[task_id])
-        if "private_test_cases" not in row:  # Or the examples alone would decide the score.
+        # Without private tests, the examples alone would decide the score.
+        if "private_test_cases" not in row:
             raise ProctorError(f"{place} has no `private_test_cases`. Use the whole dataset.")
         metadata = decoded(row.get("metadata"), f"{place}, metadata") or {}
         if not isinstance(metadata, dict):
@@ -215,7 +216,7 @@ class CodeContestsDataset(ContestDataset):
         return self._task(task_id, problem, tests)
 
     def difficulty(self, task_id: str) -> None:
-        """Its `difficulty` is a code that means something else for each site."""
+        """Return None, since CodeContests' `difficulty` means something different for each site."""
 
     def solutions(self, task_id: str) -> list[str]:
         place = self._place(task_id, "solutions")

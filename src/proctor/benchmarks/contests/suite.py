@@ -16,9 +16,12 @@ _MODULES = (
 )
 _STARRED = [f"from {name} import *" for name in (*_MODULES.split(","), "builtins", "typing")]
 PRELUDE = f"exec('{'; '.join(_STARRED)}; import {_MODULES}', globals())"
-"""The names that LiveCodeBench gives a program. `exec` works even if the judge wraps the code."""
+"""Imports the names that LiveCodeBench gives a program. `exec` works even inside wrapped code."""
 _TO_BUILTINS = "; {0!r} in globals() and setattr(__builtins__, {0!r}, globals().pop({0!r}))"
-"""Keeps a name such as `operator`'s `add` usable, but never called in place of the program's."""
+"""Moves an import that has the tested function's name, such as `operator.add`, to the builtins.
+
+The program can still use it, but the judge never calls it in place of the program's own function.
+"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class LiveSuite(AppsSuite):
 
 
 def same_lines(output: str, expected: str) -> bool:
-    """Compare as many stripped lines, each as text or as a list of exact decimals."""
+    """Compare line by line, as stripped text or as lists of exact decimals."""
     output, expected = output.strip(), expected.strip()
     if output.count("\n") != expected.count("\n"):
         return False

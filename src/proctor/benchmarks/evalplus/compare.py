@@ -1,4 +1,4 @@
-"""Whether a value is right, by EvalPlus's rules and its exceptions for single tasks."""
+"""Decides whether a value is right, by EvalPlus's rules and its exceptions for some tasks."""
 
 import math
 from collections.abc import Callable, Sequence

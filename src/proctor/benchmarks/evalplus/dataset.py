@@ -113,7 +113,7 @@ _MBPP_TYPES: dict[str, Convert] = {
     "252": _each(complex),
     "722": _nth(0, lambda table: {key: tuple(value) for key, value in table.items()}),
 }
-"""By MBPP task, how to give a list of arguments the types that JSON lost."""
+"""For each group of MBPP tasks, a function that restores the argument types that JSON lost."""
 _TYPES = {f"Mbpp/{n}": convert for tasks, convert in _MBPP_TYPES.items() for n in tasks.split()}
 
 

@@ -46,7 +46,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 
 
 def encode(value: Any) -> Any:
-    """Return JSON that keeps a value's type. What is not plain data will equal nothing."""
+    """Return JSON that keeps a value's type. Anything but plain data will equal nothing."""
     if isinstance(value, str) and len(value) > _LONG_TEXT:  # One task's answers come to 140 MB.
         return _hashed([value])
     if value is None or isinstance(value, bool | str | float):
@@ -71,9 +71,10 @@ def encode(value: Any) -> Any:
 
 
 def _encode_list(items: list[Any]) -> Any:
-    """Avoid a call for each item, since some answers have millions."""
+    """Encode a list, if possible without a call for each item, since some answers have millions."""
     kinds = {*map(type, items)}
-    if kinds == {tuple} and sum(map(len, items)) > 5 * _LONG_LIST:  # One task's come to gigabytes.
+    # One task's answers come to gigabytes.
+    if kinds == {tuple} and sum(map(len, items)) > 5 * _LONG_LIST:
         with contextlib.suppress(ValueError):  # It is not all plain data.
             return _hashed(items)
     if float in kinds and kinds <= {int, float} and len(items) > _LONG_LIST:  # Printing is slow.
@@ -90,7 +91,8 @@ def _encode_list(items: list[Any]) -> Any:
 
 def _hashed(items: list[Any]) -> dict[str, str]:
     digest = importlib.import_module("hashlib").sha256()
-    for start in range(0, len(items), 1000):  # Version 2 takes no note of which objects are shared.
+    # Version 2 of marshal ignores which objects are shared.
+    for start in range(0, len(items), 1000):
         digest.update(marshal.dumps(items[start : start + 1000], 2))
     return {"hash": digest.hexdigest()}
 
@@ -168,7 +170,7 @@ def main() -> None:
     job = marshal.loads(sys.stdin.buffer.read())
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    # Take back what the sandbox gives APPS's programs: here a missing import is a mistake.
+    # Remove the builtins that the sandbox adds for APPS, since here a missing import is a mistake.
     for name in vars(builtins).keys() - job["builtins"]:
         delattr(builtins, name)
     sys.setrecursionlimit(1000)

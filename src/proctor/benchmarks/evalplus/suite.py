@@ -26,7 +26,7 @@ LEAST_SECONDS = 1.0
 SLOWDOWN = 4
 """A call may take this many times as long as the canonical solution's."""
 TOTAL_SECONDS = 60.0
-"""For all the base tests, and again for all the plus tests."""
+"""The time for all the base tests together. The plus tests get as much again."""
 CANONICAL_SECONDS = 600.0
 
 _DRIVER = Program(source=Path(driver.__file__).read_text())
@@ -37,7 +37,7 @@ class Reference(NamedTuple):
 
     inputs: list[Any]
     values: list[str]
-    """As the driver prints them."""
+    """The canonical solution's values, as the driver prints them."""
     seconds: list[float]
     total_seconds: float
 
@@ -50,7 +50,7 @@ class _Shared:
 
 @functools.lru_cache(16)
 def _shared(tests_digest: str) -> _Shared:
-    """Return where a task's references are kept, so that its samples need them made only once."""
+    """Return the cache of a task's references, so that all its samples share one canonical run."""
     return _Shared()
 
 
