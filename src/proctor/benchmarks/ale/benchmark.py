@@ -83,7 +83,7 @@ class Ale(Eval):
         return self.refiner(problem).bound
 
     async def solve(self, problem: Problem, ctx: Context) -> dict[str, Program | None]:
-        """Return each method's program. One that differs only in white space is the same one."""
+        """Return each method's program. Programs that differ only in outer spacing count as one."""
         refiner = self.refiner(problem)
         search = await refiner.run(ctx)
         chosen: dict[str, Program | None] = {}
@@ -140,7 +140,7 @@ class AleRefiner(Refiner):
 
 
 def extract(text: str, languages: Sequence[str], *, cut_off: bool = False) -> Program | None:
-    """The last complete program. With a choice of languages, only its fence can tell which."""
+    """Return the last complete program. With a choice of languages, its fence must name one."""
 
     def language(block: Block) -> str | None:
         if not block.tag and len(languages) == 1:

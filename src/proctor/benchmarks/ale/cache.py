@@ -58,7 +58,7 @@ def downloaded(name: str) -> Path | None:
 
 
 def download(name: str) -> Path:
-    """Download a file only once, so that the data cannot change under a run."""
+    """Return a file from the hub. It is downloaded only once, so data cannot change mid-run."""
     if copy := downloaded(name):
         return copy
     try:
@@ -100,7 +100,9 @@ def unpack(path: Path) -> Path:
     except Exception as error:  # Each decompressor has errors of its own.
         if why := getattr(error, "strerror", None):
             raise ProctorError(f"Cannot unpack {path}: {why}.") from None
-        raise ProctorError(f"{path} is damaged or no zip ({error}). Fetch it again.") from None
+        raise ProctorError(
+            f"{path} is damaged or is not a zip ({error}). Fetch it again."
+        ) from None
 
 
 def _members(archive: ZipFile, path: Path) -> dict[PurePosixPath, ZipInfo]:

@@ -71,7 +71,7 @@ def ale(settings: AleSettings) -> int:
     options = options.replace(problem_ids=ids)
     chosen = share([*chosen], settings.shard)
     record = _experiment(settings, options, config.name, described)
-    say(f"Preparing {count(len(chosen), 'problem')}. Tools are built, and inputs made, only once.")
+    say(f"Preparing {count(len(chosen), 'problem')}. Their tools and inputs are built only once.")
     values = {"benchmark": "ale", "options": options.model_dump(), "logs_base_dir": tree.logs}
     run = RunSettings.within(settings, data_dir=data, **values)
     plan = _plan(run, Ale(options), chosen, config, tree, record)
@@ -141,7 +141,7 @@ def _plan(
 
 @contextlib.contextmanager
 def _updating(tree: Tree, plan: Plan, record: Json, again: str) -> Generator[None]:
-    """Write each problem's files when it ends, in a thread that spares the event loop."""
+    """Write each problem's files when it ends, from a thread so as not to block the event loop."""
     plan.folder.create()
     tree.write_settings(record)
     say(f"To resume after any stop, give the same command with {again}.")
@@ -161,7 +161,7 @@ def _updating(tree: Tree, plan: Plan, record: Json, again: str) -> Generator[Non
 
 
 def _finish(tree: Tree, run: Run, settings: AleSettings) -> list[str]:
-    """Add the tree up, and return what is wrong with the submissions that could not be read."""
+    """Write the tree's totals, and return an error message for each unreadable submission."""
     assert isinstance(run.benchmark, Ale)
     tree.update(run.benchmark, run.dataset, run.ids, last=True)
     scored = score_run(run)
@@ -203,7 +203,10 @@ def _without_model(settings: AleSettings) -> int:
 
 
 def _rejudge(tree: Tree, run: Run, settings: AleSettings) -> list[str]:
-    """Return the judge's faults. Their problems keep the verdicts that they had."""
+    """Judge the saved programs again, and return the judge's faults.
+
+    A problem with a fault keeps the verdicts that it had.
+    """
     saved = [*run.source.ids]
     if absent := [name for name in settings.problem_ids if name not in saved]:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""A folder of problems, zipped or unpacked. What it lacks is looked for in the hub's cache."""
+"""Reads a folder of problems, zipped or unpacked. Missing files are sought in the hub's cache."""
 
 import os
 import shlex
@@ -59,7 +59,7 @@ def usual_folder() -> Path:
         cache_root().mkdir(parents=True, exist_ok=True)
         return cache_root()
     if not (folder := Path(named).expanduser()).is_dir():
-        raise ProctorError(f"ALE_BENCH_DATA is {folder}, which is no folder. Mend or unset it.")
+        raise ProctorError(f"ALE_BENCH_DATA is {folder}, which is not a folder. Mend or unset it.")
     return folder
 
 

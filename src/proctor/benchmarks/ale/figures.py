@@ -48,7 +48,7 @@ class Final:
 
 
 def grade(finals: dict[str, Final]) -> Grade:
-    """The score is the last checkpoint's performance, and the detail is `finals`."""
+    """Grade a problem by its last checkpoint's performance. `finals` becomes the detail."""
     last = [*finals.values()][-1]
     outcome, reason = Outcome.SOLVED, None
     if not last.program:
@@ -70,7 +70,7 @@ def facts(finals: dict[str, Final], judged: Sequence[Judgement]) -> Json:
 
 
 def best_method(means: Mapping[str, float]) -> str | None:
-    """Return the method with the best mean performance. A tie goes to the first and cheapest."""
+    """Return the method with the best mean performance. A tie goes to the first, the cheapest."""
     return max(means, key=means.__getitem__, default=None)
 
 

@@ -1,4 +1,4 @@
-"""Between an ALE-Bench problem's record and its submission file."""
+"""Converts between an ALE-Bench problem's record and its submission file."""
 
 from pydantic import Field
 
@@ -13,11 +13,11 @@ SCOPE = "program"
 
 class AleSubmission(Signed):
     opening: list[Message] = Field(default_factory=list)
-    """Kept because it names toolchains, which may change before the conversation goes on."""
+    """The first messages. They are kept, as the toolchains they name may change before a resume."""
     search: Search = Search()
     private: list[Judgement] = Field(default_factory=list)
     minutes: list[float] = Field(default_factory=list)
-    """Of each run that finished the problem."""
+    """How long each run that finished the problem took."""
 
 
 class AleLayout(Layout):

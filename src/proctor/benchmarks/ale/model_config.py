@@ -1,4 +1,4 @@
-"""ALE-Bench's JSON model configs, whose settings have Pydantic AI's names."""
+"""Reads ALE-Bench's JSON model configs, whose settings have Pydantic AI's names."""
 
 import logging
 import os
@@ -18,7 +18,8 @@ from proctor.core.schema import Strict, validate
 TIMEOUT = 3600
 ANTHROPIC_MAX_TOKENS = 32_000
 """Anthropic's API requires a limit. Every model since Claude 3.7 takes this one."""
-# Each name's provider and `api_type`. Any other name is a provider with Chat Completions.
+# ALE-Bench's provider names, each with Proctor's provider and `api_type`. Any other name is taken
+# for a provider that uses Chat Completions.
 PROVIDERS = {
     "openai": ("openai", "responses"),
     "openai-responses": ("openai", "responses"),
@@ -40,7 +41,7 @@ class AleConfig(Strict):
     stream: bool = True
     base_url: str | None = None
     api_key: Any = None
-    """Checked by hand, since a validation error quotes the value."""
+    """`_key` checks this, since pydantic's error message would quote the key."""
     api_key_env: str | None = None
     pricing: Json | None = None
     rate_limit: Json | None = None
@@ -126,7 +127,7 @@ FIELDS: dict[str, dict[str, str]] = {
         **_OPENAI,
         **_same("top_k", "logit_bias"),
         **_same("provider", "reasoning", "usage", "models", "transforms", prefix="openrouter_"),
-        "max_tokens": "max_output_tokens",  # The provider's row says what this is called there.
+        "max_tokens": "max_output_tokens",  # This is renamed later to suit the provider.
         "stop_sequences": "stop",
         "openai_reasoning_effort": "reasoning_effort",
         "openai_text_verbosity": "verbosity",
@@ -172,7 +173,7 @@ _NOT_ALLOWED = {
 
 
 def request_settings(settings: Json, wire: str, place: str) -> Json:
-    """Translate settings into a models.yml entry's keys. An offline provider's are unchanged."""
+    """Translate settings into the keys of a models.yml entry. Offline providers need no change."""
     extra_body = settings.get("extra_body")
     for name, part in (("settings", settings), ("settings.extra_body", extra_body)):
         for key in _NOT_ALLOWED.keys() & (part if isinstance(part, dict) else ()):

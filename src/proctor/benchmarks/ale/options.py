@@ -27,27 +27,37 @@ class AleOptions(Refining):
     )
     problem_ids_type: Literal["debug", "lite", "all"] = option(
         "all",
-        "the problems and their seeds; `proctor ale` takes debug",
+        "which set of problems and seeds to use; `proctor ale` defaults to debug",
         "--problem_ids_type",
         grading=True,
     )
     problem_ids: tuple[str, ...] = option(
-        (), "these problems, with the seeds of that set", "--problem_ids", metavar="ID", **_PACE
+        (),
+        "only these problems, with the seeds of --problem_ids_type",
+        "--problem_ids",
+        metavar="ID",
+        **_PACE,
     )
     n_public_cases: Count | None = option(
         None, "try programs on seeds 0 to N-1 (default: the set's)", "--n_public_cases"
     )
     selection_method: Literal["best", "median"] = option(
-        "median", "the sample to refine", "--selection_method"
+        "median", "which sample to refine", "--selection_method"
     )
     judge_version: Literal["201907", "202301", "202510"] = option(
-        "202301", "the languages on offer", "--judge_version -j", grading=True
+        "202301",
+        "AtCoder's judge version, which sets the languages on offer",
+        "--judge_version -j",
+        grading=True,
     )
     code_language: str = option(
-        "", "a language, or any (default: the version's C++)", "--code_language -c", grading=True
+        "",
+        "the programs' language, or `any` (default: the judge version's C++)",
+        "--code_language -c",
+        grading=True,
     )
     prompt_language: Literal["en", "ja"] = option(
-        "en", "of the prompt and statement", "--prompt_language -p"
+        "en", "the language of the prompt and the statement", "--prompt_language -p"
     )
     use_statement_image: bool = option(
         False, "show the statement's images", "--use_statement_image"
@@ -59,10 +69,16 @@ class AleOptions(Refining):
         None, "problems at once (default: 1 for `proctor ale`)", "--max_parallel_problems", **_PACE
     )
     max_concurrent_llm_calls: Count | None = option(
-        None, "over all of a run's problems", "--max_concurrent_llm_calls", **_PACE
+        None,
+        "model calls at once, over all of a run's problems",
+        "--max_concurrent_llm_calls",
+        **_PACE,
     )
     max_repeated_sampling_workers: Count | None = option(
-        None, "samples asked at once (default: all)", "--max_repeated_sampling_workers", **_PACE
+        None,
+        "samples to ask for at once (default: all)",
+        "--max_repeated_sampling_workers",
+        **_PACE,
     )
 
     @model_validator(mode="before")
@@ -113,18 +129,20 @@ class AleSettings(AleOptions, Running, Sharded, JsonOutput):
         None, "an ALE-Bench model config, or its name in llm_configs/", "--model_config_path"
     )
     reference: bool = switch(
-        "the published setting, where no flag says otherwise: all problems, 15 samples, "
+        "default to the published setting: all problems, 15 samples, "
         "16 versions, 50 public cases, 10 workers, 5 problems at once",
         "--reference",
     )
     data_dir: Path | None = option(
-        None, "the problems (default: $ALE_BENCH_DATA, then the hub)", "--data_dir"
+        None,
+        "the folder of problems (default: $ALE_BENCH_DATA, then the Hugging Face hub)",
+        "--data_dir",
     )
     root_path: Path | None = option(
-        None, "the result tree to make or resume (default: new, in results/)", "--root_path -r"
+        None, "the result tree to make or resume (default: a new one in results/)", "--root_path -r"
     )
     skip_llm_inference: bool = option(
-        False, "only add up the tree's results", "--skip_llm_inference"
+        False, "ask no model, and only total the tree's results", "--skip_llm_inference"
     )
     rejudge: bool = switch("run the saved programs again, and keep the new verdicts", "--rejudge")
     parallel_attempts: bool = False

@@ -1,4 +1,4 @@
-"""Reads a problem's folder into what the model may see and what only scoring may."""
+"""Reads a problem's folder, keeping what the model may see apart from what scoring needs."""
 
 from dataclasses import dataclass
 from functools import cached_property

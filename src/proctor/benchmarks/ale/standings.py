@@ -32,7 +32,7 @@ T = TypeVar("T")
 class Placing(NamedTuple):
     rank: int
     fraction: float
-    """The middle of the ranks that equal totals share."""
+    """The rank with ties averaged: the middle of the ranks that equal totals share."""
     performance: int
     relative: list[int]
     """Each case's share of the total that was ranked."""
@@ -86,7 +86,7 @@ class Standings:
 
     @classmethod
     def read(cls, folder: Path, suffix: str, relative: tuple[Kind, int, int] | None) -> Self:
-        """`relative` is the kind, a case's best score, and the number of cases."""
+        """Read the tables. `relative` is the kind, a case's top score and the number of cases."""
         path, ratings = folder / f"standings_scores{suffix}.csv", folder / "performance.csv"
         scores, performances = _pairs(path, "score"), _pairs(ratings, "performance")
         if not scores or scores[-1][1] or not all(score > 0 for _, score in scores[:-1]):
@@ -109,7 +109,10 @@ class Standings:
         return self.scores[-1][0]
 
     def place(self, scores: Sequence[int | None], *, counts: bool = True) -> Placing:
-        """Rank a program. None is a case that was not accepted. Unless `counts`, it ranks last."""
+        """Rank a program by its cases' scores, where None is a case that was not accepted.
+
+        If `counts` is false, the program ranks last.
+        """
         if self.relative:
             mine, totals = self.relative.rescore(scores)
             first = 1 + sum(total > sum(mine) for total in totals)

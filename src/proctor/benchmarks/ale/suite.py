@@ -19,7 +19,7 @@ from proctor.core.hashing import digest
 from proctor.judge.stage import clipped
 
 MARGIN = 0.05
-"""A case that ends within this share of the time limit might go the other way next time."""
+"""A case that ends within this share of the time limit is marked, as its verdict may not repeat."""
 MAX_WAIT = 0.05
 """A case that waited for a core for more than this share of the time limit is run again."""
 PAUSES = (0.0, 0.0, 0.5, 2.0)
@@ -72,7 +72,7 @@ class Cases:
 
     @cached_property
     def key(self) -> str:
-        """The tools are left out, so that a run can be scored without them."""
+        """A hash of the cases. It omits the tools, so that a run can be scored without them."""
         return digest([self.rules, self.seeds, self.public])
 
     @cached_property
@@ -105,7 +105,10 @@ class Cases:
             ) from None
 
     def judge(self, index: int, program: Program, stage: Stage) -> CaseResult:
-        """Judge a case by the clock, since programs watch it. Repeat a run that load disturbed."""
+        """Judge a case by wall-clock time, since contest programs pace themselves by it.
+
+        A run that had to wait for a core on a busy machine is repeated.
+        """
         limit, outcomes, was_signalled = self.rules.time_limit, [], False
         for pause in PAUSES:
             time.sleep(pause)
@@ -117,7 +120,7 @@ class Cases:
             if ran.starved <= limit * MAX_WAIT or _is_slow_anyway(ran, limit):
                 return result
             if elapsed(result) < limit / 2:
-                # A quick program that repeats its answer is not working against the clock.
+                # A quick program that gives the same answer twice does not depend on the clock.
                 if (outcome := (result.verdict, ran.output)) in outcomes:
                     return result
                 outcomes.append(outcome)
@@ -157,7 +160,8 @@ class Cases:
     def _verdict(self, ran: CaseResult, tested: TesterResult | None) -> tuple[Verdict, str]:
         """Decide a case. A rejection comes first, as it may make the program crash or hang."""
         rejected = tested is not None and not self._accepts(tested)
-        wrote_on = tested is not None and ran.status == -signal.SIGPIPE  # After the last turn.
+        # The program wrote after the tester's last turn.
+        wrote_on = tested is not None and ran.status == -signal.SIGPIPE
         ended_well = ran.verdict is Verdict.ACCEPTED or (not rejected and wrote_on)
         if ended_well and elapsed(ran) > self.rules.time_limit:
             return Verdict.TIME_LIMIT, "It took too long."
@@ -170,13 +174,16 @@ class Cases:
         return ran.verdict, ran.message
 
     def _accepts(self, tested: TesterResult) -> bool:
-        """AtCoder's reactive testers answer an illegal move with its reason and a score of 0."""
+        """Tell whether the tester accepted the answer.
+
+        AtCoder's reactive testers answer an illegal move with a reason and a score of 0.
+        """
         zero_fails = self.rules.zero_fails or (self.rules.reactive and tested.remarks)
         return tested.score is not None and not (tested.score == 0 and zero_fails)
 
 
 def _is_slow_anyway(ran: CaseResult, limit: float) -> bool:
-    """Whether it would be too slow with a core to itself: it worked too long, or lay idle."""
+    """Tell whether a run would be too slow even on a free core: it worked too long, or sat idle."""
     return round(ran.cpu, 2) > limit or (ran.wall > limit * (1 + MARGIN) and ran.cpu < limit / 10)
 
 

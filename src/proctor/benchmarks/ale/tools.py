@@ -42,7 +42,7 @@ _PLACEHOLDER = (
     'exec 3<&0 4>&1 <"$2" >"$1"; echo $$; read _; exec 3<&- 4>&-; read end; exit ${end:-1}'
 )
 _NOT_STARTED = (2, 126, 127)
-"""The statuses of a script that is gone, of arguments that are wrong, and of a failed exec."""
+"""The exit statuses for a missing script, for wrong arguments, and for a failed exec."""
 _SCORE = re.compile(r"Score = (\d{1,30})")
 
 
@@ -114,7 +114,7 @@ class Tools:
                 f"The tools of {self.problem_id} are built with cargo, which is not on PATH. "
                 f"Install Rust, or put gen and tester in {self.folder / 'target/release'}."
             )
-        # In a copy, because cargo writes beside the sources.
+        # Build in a copy, because cargo writes beside the sources.
         project = folder / "project"
         shutil.copytree(self.folder, project, ignore=shutil.ignore_patterns("target"))
         needs = {
@@ -170,7 +170,7 @@ class _Running:
     stderr: IO[bytes]
 
     def result(self) -> TesterResult:
-        # A timer, since `wait` with a timeout would poll.
+        # Use a timer, since `wait` with a timeout would poll.
         timer = threading.Timer(TESTER_SECONDS, self.process.kill)
         timer.start()
         status = self.process.wait()
@@ -182,7 +182,7 @@ class _Running:
         killed = status < 0 and status != -signal.SIGABRT
         if killed or status in _NOT_STARTED or "\nTraceback (most recent call" in f"\n{said}":
             raise JudgeFault(f"The tester failed with status {status}: {clip(said[-300:])}")
-        if not said:  # As on a full disk.
+        if not said:  # This happens on a full disk.
             raise JudgeFault("The tester wrote neither a score nor a reason to standard error.")
         remarks, _, last = said.rpartition("\n")
         if not status and "wrong answer: " not in said and (score := _SCORE.match(last)):
@@ -233,7 +233,10 @@ def _schedule(pid: int) -> list[float]:
 
 
 def _with_tester(ran: CaseResult, before: list[float], after: list[float]) -> CaseResult:
-    """Count the tester's wait for a core as the program's, but not their waits for each other."""
+    """Count the tester's wait for a core as the program's own wait.
+
+    Time that either spent waiting while the other ran does not count as a busy machine.
+    """
     worked, waited = (new - old for old, new in zip(before, after, strict=True))
     starved = max(ran.starved - worked, 0) + max(waited - ran.cpu, 0)
     waited = min(waited, ran.wall)
@@ -259,7 +262,8 @@ def _start(command: Sequence[str], stdin: Path) -> Generator[_Running]:
         ) as process,
     ):
         try:
-            if sys.platform == "linux":  # Or a program could fill the machine through its tester.
+            # Without limits, a program could exhaust the machine through its tester.
+            if sys.platform == "linux":
                 import resource
 
                 with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""A conversation file: the part of Pydantic AI's run result that all its versions can load."""
+"""Writes and reads conversation files, in a form that every version of Pydantic AI can load."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -41,7 +41,7 @@ def dump(
 
 
 def load(content: Json) -> tuple[list[Message], list[tuple[str | None, Completion]]]:
-    """Read what `dump` writes. A response that the client library asked for again is skipped."""
+    """Read what `dump` writes. A response that the client library retried is skipped."""
     opening: list[Message] = []
     turns: list[tuple[str | None, Completion]] = []
     feedback = None

@@ -30,7 +30,7 @@ class Importer:
     task: AleTask
     refiner: AleRefiner
     submission: AleSubmission
-    """Empty, and filled by `read`."""
+    """This starts empty, and `read` fills it."""
 
     def read(self) -> None:
         self._samples()

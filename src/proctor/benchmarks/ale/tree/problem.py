@@ -27,7 +27,7 @@ IMPORTED = "imported"
 
 @dataclass(frozen=True)
 class ProblemFolder:
-    """A problem's files. Those that another tool wrote may hold more, and stay while valid."""
+    """Writes a problem's files. Another tool's files may hold more, so they stay while valid."""
 
     path: Path
     task: AleTask
@@ -70,7 +70,7 @@ class ProblemFolder:
         write_atomic(self.path / "results/time_taken.txt", minutes, durable=False)
 
     def _cost(self, versions: int) -> Json:
-        """Return a method's cost as ALE-Bench counts it, and with the unchosen samples too."""
+        """Return a method's cost as ALE-Bench counts it, and again with the unchosen samples."""
         search = self.submission.search
         theirs = _spend(search.versions[:versions])
         whole = _spend([*search.samples.values(), *search.versions[1:versions]])
@@ -163,7 +163,7 @@ def _spend(candidates: Sequence[Candidate]) -> Spend:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Generator[Json]:
-    """Yield a file's JSON object, or {}. If its shape makes the block fail, say so plainly."""
+    """Yield a file's JSON object, or {}. If the block fails on its shape, raise ProctorError."""
     try:
         yield {**read_json(path)} if path.exists() else {}
     except (LookupError, TypeError, ValueError, AttributeError) as error:

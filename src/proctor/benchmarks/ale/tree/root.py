@@ -20,7 +20,7 @@ from proctor.store.atomic import write_atomic
 from proctor.store.folder import Folder
 from proctor.store.locks import Lock
 
-# What a resume may not change, and the value that a tree means by leaving it out.
+# The settings that a resume may not change, each with its value in a tree that omits it.
 FIXED: Json = dict.fromkeys(("model_name", "model_config", "n_repeated_sampling", "n_public_cases"))
 FIXED |= dict.fromkeys(("code_language", "prompt_language", "problem_ids_type", "selection_method"))
 FIXED |= {"judge_version": "202301", "feedback_diagnostic": False, "feedback_visualization": False}
@@ -30,7 +30,7 @@ FIXED |= {"judge_version": "202301", "feedback_diagnostic": False, "feedback_vis
 class Tree:
     root: Path
     _written: dict[str, int] = field(default_factory=dict)
-    """When each submission was saved, as of the last time that its folder was written."""
+    """Each submission's modification time, as of the last write of its problem's folder."""
 
     @property
     def folder(self) -> Folder:
@@ -93,7 +93,7 @@ class Tree:
     def update(
         self, ale: Eval, dataset: Dataset, ids: Sequence[str], *, last: bool = False
     ) -> None:
-        """Write the problems saved since the last call. If `last`, mark unsaved ones as failed."""
+        """Write the problems saved since the last call. If `last`, mark the unsaved as failed."""
         for name in ids:
             file = self.folder.file(name)
             saved_at = file.stat().st_mtime_ns if file.exists() else 0

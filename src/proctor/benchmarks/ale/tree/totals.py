@@ -1,4 +1,4 @@
-"""The tree's root files. They are made from its other files, and so need no dataset."""
+"""Writes the totals in a tree's root. They come from its other files, so no dataset is needed."""
 
 import json
 import re

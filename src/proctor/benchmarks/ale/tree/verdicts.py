@@ -25,7 +25,10 @@ _VERDICTS = {name: verdict for verdict, name in marks.NAMES.items()}
 
 
 def public(cases: Sequence[CaseResult], task: AleTask, *, counted: bool) -> Json:
-    """Return a public result. ALE-Bench records use differently if the cases were `counted`."""
+    """Return the result file for a program's public cases.
+
+    `counted` says that --n_public_cases was given. ALE-Bench then records resource usage by case.
+    """
     suite, partial_credit = task.problem.public, task.answer.partial_credit
     try:
         inputs: Sequence[Path | None] = suite.inputs
