@@ -20,13 +20,15 @@ class Reward:
     """A reward function for TRL, with `compute_score` for verl.
 
     A reply gets 1 if its program passes every test, and otherwise 0. With `partial`, it gets its
-    share of all the tests. `column` names the dataset's tests. `options` are APPsEvaluator's.
+    share of all the tests. `column` names the dataset's column of tests, and `options` are passed
+    to APPsEvaluator.
     """
 
     def __init__(self, *, partial: bool = False, column: str | None = None, **options: Any) -> None:
         if partial and options.get("stop_at_failure"):
             raise ProctorError("Partial credit needs every test. Leave out stop_at_failure.")
-        self.__name__ = "partial_code_reward" if partial else "code_reward"  # TRL logs by this.
+        # TRL logs the reward under this name.
+        self.__name__ = "partial_code_reward" if partial else "code_reward"
         self._partial = partial
         self._columns = (column,) if column else COLUMNS
         options.setdefault("stop_at_failure", not partial)

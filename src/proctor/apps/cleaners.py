@@ -1,4 +1,4 @@
-"""Functions from a reply to its program, or None, for CodeExtractor's `answer_clean`."""
+"""Functions that return a reply's program, or None, for CodeExtractor's `answer_clean`."""
 
 import re
 from collections.abc import Callable

@@ -22,7 +22,7 @@ class APPsEvaluator:
 
     `extended` adds the unbiased pass@k, both comparisons and more to the metrics. `judging` takes
     the judge's options as the command line has them, such as `sandbox` and `judge_cluster`.
-    `stop_at_failure` and `time_budget` (seconds a program) leave tests unrun, and those fail.
+    `stop_at_failure` and `time_budget` (seconds for each program) skip tests, which then fail.
 
     Sandboxes stay open between calls, and are shared by all evaluators with the same `judging`.
     """
@@ -66,7 +66,8 @@ class APPsEvaluator:
 
     def _settings(self, num_workers: int) -> Judging:
         workers = self._judging.judge_workers or max(num_workers, 1)
-        if not self._judging.judge_cluster:  # So that calls which ask for more share one judge.
+        # Capping at the cores lets all calls that ask for more share one judge.
+        if not self._judging.judge_cluster:
             workers = min(workers, cores())
         return self._judging.replace(judge_workers=workers)
 

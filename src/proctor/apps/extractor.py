@@ -16,7 +16,7 @@ Evaluator = Callable[[list[Json], int], tuple[list[Json], Json]]
 
 
 class CodeExtractor:
-    """Called with each problem's replies as they are made. It logs them, and judges at the end."""
+    """Call this with each problem's replies to log them. `get_results` then judges them all."""
 
     def __init__(
         self,
@@ -114,7 +114,8 @@ def _is_answered(row: Any) -> bool:
 def _dumps(value: object) -> str:
     with long_integers():
         text = json.dumps(value, ensure_ascii=False, default=_plain)
-    return text.encode(errors="backslashreplace").decode()  # Half a surrogate pair, as JSON has it.
+    # Write a lone surrogate as a JSON escape.
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _plain(value: Any) -> Any:

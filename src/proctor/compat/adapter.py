@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 
 def _built_in_options() -> dict[str, Any]:
-    """A plug-in saw every built-in option, which was None unless it was given."""
+    """Return every built-in option, as release 1 showed them to a plug-in: unset unless given."""
     fields = {}
     for name, field in (
         DirectOptions.model_fields | AleOptions.model_fields | AppsOptions.model_fields
@@ -84,7 +84,7 @@ class _OwnFile(Layout):
 
 @dataclass(frozen=True)
 class Context:
-    """The `ctx` of release 1, whose replies are as they came."""
+    """The `ctx` of release 1. It returns replies unchanged, with any reasoning left in the text."""
 
     ctx: TaskContext
 
@@ -137,14 +137,18 @@ class Adapter(Eval):
         return Bound(calls=0)  # Its `questions` list every call that is left.
 
     async def solve(self, problem: Task[Any, Any], ctx: Any) -> None:
-        """What is left to do is the plug-in's to say, since it catches the engine's errors."""
+        """Run the plug-in's `solve` or `judge`, and then ask it what is left to do.
+
+        The engine cannot work that out itself, since the plug-in catches the engine's errors.
+        """
         old, session, trace, record = self.old, ctx.session, ctx.trace, ctx.session.record
         saved = copy.deepcopy(record.file) if session.referee else record.file
         if session.reparse:
             saved = old.reparse(problem, saved)
         trace.guards = False
         if trace.live:
-            # An empty reply that the file has too is the plug-in's to replace and to charge.
+            # If the plug-in's file holds an empty reply, the plug-in replaces it and counts its
+            # cost.
             text = json.dumps(saved, default=str)
             for name, call in [*record.calls.items()]:
                 if call.reply and call.is_blank and call.reply.request_id in text:

@@ -16,7 +16,11 @@ from proctor.core.results import TaskResult
 
 
 class Benchmark(ABC):
-    """`saved` is the task's submission so far, or None. A misshapen one raises ProctorError."""
+    """A benchmark that keeps its own submission file.
+
+    In each method, `saved` is the task's submission so far, or None. Raise ProctorError if it is
+    malformed.
+    """
 
     name: ClassVar[str]
     part: ClassVar[str] = "sample"
@@ -24,14 +28,14 @@ class Benchmark(ABC):
     unit: ClassVar[str | None] = None
     """What a task's score measures, unless that is a share between 0 and 1."""
     options: ClassVar[frozenset[str] | None] = None
-    """The fields of `Method` that it heeds. None stands for all."""
+    """The fields of `Method` that the benchmark uses. None stands for all."""
 
     def __init__(self, method: Method) -> None:
         self.method = method
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        """Whether the dataset is this benchmark's, by a quick look."""
+        """Tell, by a quick look, whether the dataset is this benchmark's."""
         return False
 
     @property
@@ -46,7 +50,7 @@ class Benchmark(ABC):
 
     @property
     def languages(self) -> Sequence[str]:
-        """What the judge must be able to run before any money is spent."""
+        """The languages that the judge must be able to run before any money is spent."""
         return ()
 
     @abstractmethod
@@ -60,7 +64,7 @@ class Benchmark(ABC):
 
     @abstractmethod
     def questions(self, task: Task[Any, Any], saved: Submission) -> list[Question]:
-        """What is left to ask."""
+        """Return the questions that are left to ask."""
 
     def is_judged(self, task: Task[Any, Any], saved: Submission) -> bool:
         """Whether every program in the submission has verdicts that still hold."""
@@ -71,7 +75,7 @@ class Benchmark(ABC):
 
     @abstractmethod
     def origins(self, saved: Submission) -> list[Origin]:
-        """One for each reply in the submission."""
+        """Return the origin of each reply in the submission."""
 
     @abstractmethod
     async def solve(self, task: Task[Any, Any], saved: Submission, ctx: Context) -> Submission:
@@ -80,16 +84,16 @@ class Benchmark(ABC):
     async def judge(
         self, task: Task[Any, Any], saved: Submission, referee: Referee, *, again: bool = False
     ) -> Submission:
-        """A copy with the verdicts that `is_judged` misses or, if `again`, all of them afresh."""
+        """Return a copy with the missing verdicts added or, if `again`, with all of them redone."""
         return saved
 
     def reparse(self, task: Task[Any, Any], saved: Submission) -> Submission:
-        """A copy with each answer taken afresh from its reply."""
+        """Return a copy with each answer parsed again from its reply."""
         return saved
 
     @abstractmethod
     def score(self, task: Task[Any, Any], saved: Submission) -> TaskResult:
-        """From the submission alone: it runs nothing."""
+        """Score the task from its submission alone, without running anything."""
 
     def sum_up(self, tasks: Sequence[TaskResult]) -> Totals:
         return Totals()

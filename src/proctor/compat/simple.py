@@ -35,14 +35,14 @@ class SimpleBenchmark(Benchmark):
 
     @abstractmethod
     def tasks(self, path: Path) -> Iterable[tuple[str | int, Any, Any]]:
-        """Each task's id, its problem, and its answer. Only `grade` sees the answer."""
+        """Yield each task's id, problem and answer. Only `grade` sees the answer."""
 
     @abstractmethod
     def prompt(self, problem: Any) -> str | Sequence[Message]: ...
 
     @abstractmethod
     def grade(self, reply: str, answer: Any) -> float | None:
-        """From 0 to 1, where True is 1. None if the reply holds no answer."""
+        """Return a score from 0 to 1, where True is 1, or None if the reply holds no answer."""
 
     def open(self, path: Path) -> TaskList:
         def task(name: str | int, problem: Any, answer: Any) -> SimpleTask:
@@ -77,7 +77,8 @@ class SimpleBenchmark(Benchmark):
             with contextlib.suppress(NoReply):
                 async with asking:
                     reply = await ctx.ask(f"sample/{n}", task.problem, attempt=n)
-                if (blank := kept.get(n)) and blank.cost and reply.cost:  # It was on the bill too.
+                # The blank reply was billed too.
+                if (blank := kept.get(n)) and blank.cost and reply.cost:
                     failed = {"cost": reply.cost + blank.cost, "failed_cost": blank.cost.total}
                     reply = reply.model_copy(update=failed)
                 submission.replies[n] = reply

@@ -1,1 +1,1 @@
-"""Ways to use several calls on one problem. None knows a benchmark."""
+"""Ways to use several calls on one problem. They work with any benchmark."""

@@ -19,14 +19,14 @@ class Candidate(BaseModel, defer_build=True):
     reply: Reply | None
     """None if the conversation no longer fitted the model's context."""
     feedback: str | None = None
-    """What a refinement answers."""
+    """The message that a refinement replies to. None for a sample."""
     program: Program | None = None
     judgement: Judgement | None = None
-    """On the cases that the model may know about."""
+    """The program's verdicts on the cases that the model may know about."""
 
     @property
     def overflowed(self) -> bool:
-        """Such a refinement is the last."""
+        """Whether the conversation has outgrown the model's context, which ends the refining."""
         return not self.reply or (bool(self.feedback) and self.reply.ending == "truncated")
 
 
@@ -74,7 +74,7 @@ class Search(BaseModel, defer_build=True):
         return search
 
     def add_to(self, record: Record, scope: str, opening: Sequence[Message]) -> None:
-        """The reverse of `of`."""
+        """Put the search's calls, steps and verdicts into a record. This is the reverse of `of`."""
         named = {f"{scope}/sample/{index}": sample for index, sample in self.samples.items()}
         named |= {f"{scope}/refinement/{n}": c for n, c in enumerate(self.refinements, 1)}
         for name, one in named.items():
@@ -84,7 +84,8 @@ class Search(BaseModel, defer_build=True):
             record.steps[f"{name}/program"] = one.program and one.program.model_dump()
             if one.judgement:
                 record.verdicts[one.judgement.key] = one.judgement
-        if self.refinements and self.versions:  # New verdicts may change any other choice.
+        # Store the choice only once refinements build on it. Until then, new verdicts may change it.
+        if self.refinements and self.versions:
             record.steps[f"{scope}/chosen"] = self.chosen
 
 
@@ -110,10 +111,10 @@ class Effort:
 
 @dataclass
 class Refiner(ABC):
-    """The loop for one problem. It is given nothing that the model may not see."""
+    """Samples and refines programs for one problem. It holds nothing that the model may not see."""
 
     suite: Suite | None
-    """With None there is nothing to try a program on."""
+    """The cases to try programs on, or None if there are none."""
     effort: Effort
     first_attempt: int = 1
     """Calls are numbered from here, for the log and for replayed replies."""
@@ -126,7 +127,7 @@ class Refiner(ABC):
 
     @abstractmethod
     def merit(self, candidate: Candidate) -> float:
-        """Higher is better."""
+        """Rate a candidate. Higher is better."""
 
     @abstractmethod
     def feedback(self, candidate: Candidate) -> str: ...
@@ -145,7 +146,7 @@ class Refiner(ABC):
         return max(search.versions[:versions], key=self.merit)
 
     async def run(self, ctx: Context) -> Search:
-        """Every reply that was bought is used, also one that today's options would not ask for."""
+        """Run the search. It uses every reply already bought, even beyond the current options."""
         search, indices = Search(), range(self.effort.samples)
         opening = next(filter(None, (ctx.asked(f"sample/{n}") for n in indices)), None)
         messages = [*(opening or self.opening())]
@@ -206,7 +207,10 @@ class Refiner(ABC):
 
 
 def select(merits: dict[int, float], how: Literal["best", "median"]) -> int:
-    """Ties go to the first. The median is taken in floating point, as the published tools do."""
+    """Return the index of the best or the median merit, and the first on a tie.
+
+    The median is taken in floating point, as the published tools do.
+    """
     if how == "best":
         return max(merits, key=merits.__getitem__)
     middle = statistics.median(map(float, merits.values()))

@@ -17,7 +17,9 @@ from proctor.core.tools import Tool, Workspace
 class Options(StrategyOptions):
     """The strategy"""
 
-    max_turns: Count = option(20, "with --strategy tools: replies a question", label="{} turns")
+    max_turns: Count = option(
+        20, "with --strategy tools: the most replies for one question", label="{} turns"
+    )
     tool_seconds: Annotated[float, Field(gt=0)] = option(
         10, "CPU seconds for one call of the Python tool", label="{:g} s a tool call"
     )
@@ -25,7 +27,9 @@ class Options(StrategyOptions):
         1024, "the Python tool's memory", metavar="MB", label="{} MB for the tool"
     )
     tool_output: Count = option(
-        8000, "characters kept of what one call prints", label="{} characters a tool call"
+        8000,
+        "characters to keep of what one call of the Python tool prints",
+        label="{} characters a tool call",
     )
 
 
@@ -49,7 +53,7 @@ def python_tool(
 
 
 def strategy(solve: Solve, options: Options) -> Solve:
-    """Each question becomes a tool loop with a workspace of its own."""
+    """Turn each question into a tool loop with a workspace of its own."""
 
     async def ask(ctx: Context, messages: list[Message], tools: list[Tool], **asking: Any) -> Reply:
         if not any(tool.__name__ == "python" for tool in tools):

@@ -13,11 +13,13 @@ from proctor.core.strategy import Solve, StrategyOptions, tally
 class Options(StrategyOptions):
     """The strategy"""
 
-    votes: Count = option(5, "with --strategy vote: answers to buy a question", label="{} votes")
+    votes: Count = option(
+        5, "with --strategy vote: answers to buy for each question", label="{} votes"
+    )
 
 
 def strategy(solve: Solve, options: Options) -> Solve:
-    """The attempts at one question share the votes, and attempt N gives the Nth commonest."""
+    """Wrap `solve` in a vote. A question's attempts share it: attempt N gives the Nth commonest."""
 
     async def vote(problem: Any, ctx: Context) -> Any:
         voters = [ctx.shared().scope(f"vote/{n}") for n in range(1, options.votes + 1)]
@@ -43,7 +45,11 @@ def strategy(solve: Solve, options: Options) -> Solve:
 
 
 def bound(once: Bound, options: Options) -> Bound:
-    """A role's calls may be those of `grade`, which runs only once."""
+    """Multiply the calls by the votes.
+
+    With roles this is only an upper bound, since their calls may come from `grade`, which runs
+    once.
+    """
     roles = {role: calls * options.votes for role, calls in once.roles.items()}
     return replace(
         once, calls=once.calls * options.votes, roles=roles, exact=once.exact and not roles
