@@ -84,7 +84,7 @@ class Search(BaseModel, defer_build=True):
             record.steps[f"{name}/program"] = one.program and one.program.model_dump()
             if one.judgement:
                 record.verdicts[one.judgement.key] = one.judgement
-        # Store the choice only once refinements build on it. Until then, new verdicts may change it.
+        # Store the choice once refinements build on it. Until then, new verdicts may change it.
         if self.refinements and self.versions:
             record.steps[f"{scope}/chosen"] = self.chosen
 
