@@ -15,6 +15,7 @@ RUNS, TASKS = 20, 400
 READ_ALL = (
     "import json, pathlib\nfor f in pathlib.Path('runs').rglob('*.json'): json.load(f.open())"
 )
+VIEWS = {"": "#grid a", "#task=0399": "#attempts .picture", "#with=wrong": "[data-picked]"}
 WORDS = "the a each row column shape colour moves fills mirrors so then wait perhaps left 3 8 red"
 
 
@@ -51,18 +52,21 @@ def write_runs(root: Path, data: Path, runs: int = RUNS) -> None:
             (folder / name).write_text(json.dumps(pairs))
 
 
-def open_seconds(browser: Any, address: str, ready: str) -> float:
-    """The median of three times from a new tab to the first frame that shows `ready`."""
-    times = []
+def opening(browser: Any, address: str, ready: str) -> tuple[float, float]:
+    """Seconds by the clock and of the tab's CPU until `ready` shows, as medians of three."""
+    clock, cpu = [], []
     for _ in range(3):
         page = browser.new_page()
+        (tools := page.context.new_cdp_session(page)).send("Performance.enable")
         started = time.monotonic()
         page.goto(address)
         page.wait_for_selector(ready)
         page.evaluate("new Promise(requestAnimationFrame)")
-        times.append(time.monotonic() - started)
+        clock.append(time.monotonic() - started)
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        cpu += [metric["value"] for metric in metrics if metric["name"] == "ProcessTime"]
         page.close()
-    return median(times)
+    return median(clock), median(cpu)
 
 
 def main() -> None:
@@ -79,14 +83,15 @@ def main() -> None:
             print(f"{name}: {seconds:.1f} s of CPU, {ratio:.1f} times parsing the files")
         bench.python(*report, "--html", "bare.html", "--no-transcripts")
         page, bare = bench.path / "page.html", bench.path / "bare.html"
+        print(f"page: {page.stat().st_size / 1e6:.1f} MB")
         with chromium() as browser:
-            baseline = open_seconds(browser, bare.as_uri(), "#grid a")
-            whole = open_seconds(browser, page.as_uri(), "#grid a")
-            task = open_seconds(browser, f"{page.as_uri()}#task=0399", "#attempts .picture")
-            filtered = open_seconds(browser, f"{page.as_uri()}#with=wrong", "[data-picked]")
-        print(f"page: {page.stat().st_size / 1e6:.1f} MB, opens in {whole:.2f} s, ", end="")
-        print(f"{whole / baseline:.1f} times the page without details; at a task in {task:.2f} s")
-        print(f"filtered to every wrong attempt: {filtered:.2f} s")
+            _, baseline = opening(browser, bare.as_uri(), "#grid a")
+            for place, ready in VIEWS.items():
+                clock, cpu = opening(browser, page.as_uri() + place, ready)
+                print(
+                    f"{page.name}{place} opens in {clock:.2f} s, with {cpu:.2f} s of CPU, ", end=""
+                )
+                print(f"{cpu / baseline:.1f} times that of the page without details")
 
 
 if __name__ == "__main__":
