@@ -270,7 +270,9 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
     conflicts = Conflicts(folder, plan.manifest, plan.found, plan.config, replay)
     conflicts.check_benchmark(has_files=bool(files or journalled))
     recorded = plan.found.task_hashes if plan.found else {}
-    known = (named(plan.finished.recall()) & recorded.keys()) - journalled
+    # Edited code is checked against a finished task, so then those are read and not skipped.
+    is_edited = plan.found and plan.found.code != plan.manifest.code
+    known = (named(() if is_edited else plan.finished.recall()) & recorded.keys()) - journalled
     conflicts.has_replies, answered = bool(known), None
     in_dataset, failed = set(ids.values()), dict[str, bool]()
     for task_id in plan.selected + sorted((files | journalled) - selected):
