@@ -107,7 +107,7 @@ def test_a_grader_that_fails_leaves_the_task_ungraded(graded, failure, reason):
         ((), "No model is bound to the role grader. Add --role grader=CONFIG."),
         (("--role", "grader"), "--role takes ROLE=CONFIG"),
         (("--role", "main=stern"), "other than main"),
-        (("--role", "grader=stern", "--role", "grader=marker"), "binds grader twice"),
+        (("--role", "grader=stern", "--role", "grader=marker"), "names grader twice"),
         (("--role", "grader=strn"), "stern"),
         (("--role", "grader=keyless"), "NO_SUCH_KEY"),
         (("--role", "grader=unpriced", "--max-cost", 1), "a request of unpriced"),

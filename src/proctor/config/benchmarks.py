@@ -51,7 +51,7 @@ def make_benchmark(
 
 
 def _names_general_strategy(kind: Any, strategy: object) -> bool:
-    """A benchmark may have strategies of its own under the same option."""
+    """Whether --strategy names a general strategy, and not one of the benchmark's own."""
     field = kind.Options.model_fields.get("strategy") if issubclass(kind, Eval) else None
     own = [word for word in kinds(field.annotation) if isinstance(word, str)] if field else []
     if strategy is None or strategy in own or (field and not own):
@@ -76,7 +76,7 @@ def open_dataset(benchmark: Eval, data: Path) -> Dataset:
 
 
 def dataset_path(data: Path) -> Path:
-    """Find the samples from any working directory."""
+    """Return the path, or for a sample that is not in this folder, the bundled copy's path."""
     is_sample = data.is_relative_to(SAMPLES) and not data.exists()
     return BUILTIN / data if is_sample and (BUILTIN / data).exists() else data
 
@@ -97,7 +97,7 @@ def is_built_in(benchmark: Eval) -> bool:
 
 
 def code_digest(benchmark: Eval) -> str | None:
-    """Hash a user's file and the neighbours that it imports. A class passed in has no hash."""
+    """Hash a plug-in's file and the files it imports from its folder. None if it has no file."""
     file = Path(getattr(inspect.getmodule(type(benchmark)), "__file__", None) or "")
     if str(benchmark.source).lower() in _registered or not file.is_file():
         return None
@@ -140,7 +140,7 @@ def offered(
             return field
         if not (settings.takes == "grading" and flag.grading):
             return None
-        field = copy.copy(field)  # It is new to this command, so no prefix may stand for it.
+        field = copy.copy(field)  # The flag is new to this command, so it has no abbreviation.
         field.metadata = [replace(flag, abbreviate=False)]
         return field
 
@@ -161,7 +161,7 @@ def read_settings(kind: type[S], values: Mapping[str, Any]) -> S:
 
 
 def _recognised(data: Path) -> Any:
-    """Data that none recognises goes to the first, whose reader says what is wrong with it."""
+    """Return the benchmark that recognises the data, or else the first, to say what is wrong."""
     found = (kind for kind in map(_named, registry.benchmarks()) if kind.recognises(data))
     return next(found, None) or _named(next(iter(registry.benchmarks())))
 
@@ -180,11 +180,11 @@ def _named(name: str) -> Any:
 
 
 def _is_benchmark(kind: type) -> bool:
-    return issubclass(kind, Eval) or hasattr(kind, "_as_eval")  # That is release 1's.
+    return issubclass(kind, Eval) or hasattr(kind, "_as_eval")  # Release 1's classes have it.
 
 
 def _with_name(kind: Any) -> Any:
-    """A subclass is another benchmark, so it does not inherit the name."""
+    """Name a class after itself unless it sets `name`. A subclass does not inherit the name."""
     if "name" not in vars(kind):
         kind.name = kind.__name__.lower()
     return kind

@@ -24,7 +24,7 @@ PACKAGED = Path(__file__).with_name("builtin")
 # A provider's row needs one of these keys to say where its requests go.
 _DESTINATION = {"api", "base_url", "base_url_env"}
 _NEEDED_BY_ANTHROPIC = {"max_tokens": 32_000, "stream": True}
-"""For a model that has no entry. That API demands a cap, and streams any reply this long."""
+"""Defaults for a model with no entry. Anthropic requires a cap, and streaming for one this high."""
 
 
 class Catalog:
@@ -85,7 +85,7 @@ class Catalog:
         return entry | (_NEEDED_BY_ANTHROPIC if "anthropic" in apis else {})
 
     def resolve(self, entry: Json, place: str) -> ModelConfig:
-        """An entry, wherever it was written, with its provider's settings."""
+        """Check an entry and add its provider's settings. `place` says where it is, for errors."""
         config = validate(ModelConfig, entry, place)
         config = config.model_copy(update={"endpoint": self._endpoint(config, place)})
         if not config.url and (variable := config.endpoint.base_url_env):
@@ -95,7 +95,7 @@ class Catalog:
         return config
 
     def pricing_of(self, config: ModelConfig) -> Pricing | None:
-        """From an entry for the same model, at the same provider if there is one."""
+        """Find a price for the model in other entries or genai-prices, preferring its provider."""
 
         def model(name: object) -> str:
             return str(name).rpartition("/")[2].lower()
@@ -179,7 +179,7 @@ def _from(pricing: Pricing, source: str) -> Pricing:
 
 
 def _changed(entry: Json, changes: Json) -> Json:
-    """Lay settings over an entry. A key with dots reaches into a mapping, and None removes."""
+    """Apply changes to a copy of an entry. `a.b` names a nested key, and None removes a key."""
     if not changes or not isinstance(kwargs := entry.get("kwargs") or {}, dict):
         return entry
     outdated = {"kwargs", *(OUTPUT_CAPS if changes.keys() & {*OUTPUT_CAPS} else ())}
@@ -215,7 +215,7 @@ def _layers(
 
 
 def _load_env(path: Path) -> None:
-    """A variable that is set already keeps its value."""
+    """Load a .env file into the environment. A variable that is already set keeps its value."""
     bindings = list(parse_stream(io.StringIO(read_text(path))))
     for binding in bindings:
         if binding.error:

@@ -17,7 +17,7 @@ _SPLITS |= {"public_eval", "public_training"}
 
 
 def named_datasets(texts: Sequence[str]) -> dict[str, Path]:
-    """Each text is NAME=PATH, a path, or the name of a dataset that can be fetched."""
+    """Return the datasets by name. A text is NAME=PATH, a path, or a fetched dataset's name."""
     named: dict[str, Path] = {}
     for text in texts:
         name, equals, place = text.partition("=")
@@ -34,7 +34,7 @@ def named_datasets(texts: Sequence[str]) -> dict[str, Path]:
 
 
 def name_of(data: Path) -> str:
-    """Use the path's last part. A split, such as `evaluation`, also takes the part before it."""
+    """Name a dataset by its path's last part, or last two for a split such as `evaluation`."""
     whole = Path(os.path.normpath(data.absolute()))
     parts = [whole.stem if whole.is_file() else whole.name]
     if parts[0].lower() in _SPLITS:

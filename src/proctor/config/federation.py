@@ -10,12 +10,12 @@ VARIABLES = {name: f"ANTHROPIC_{name.upper()}" for name in NAMES}
 
 
 def is_selected(provider: str) -> bool:
-    """Even an empty variable selects it, so that a slip never falls back to a key."""
+    """Whether to use federation. An empty variable counts, so a slip never falls back to a key."""
     return provider == "anthropic" and any(name in os.environ for name in VARIABLES.values())
 
 
 def identifiers() -> dict[str, str]:
-    """Checks the set-up without contacting anyone."""
+    """Return the four ids from the environment, or raise if the set-up is incomplete."""
     values = {name: os.environ.get(variable, "").strip() for name, variable in VARIABLES.items()}
     if blank := [VARIABLES[name] for name, value in values.items() if not value]:
         raise ProctorError(

@@ -31,7 +31,7 @@ _CHECKS = {
 
 
 def check_kwargs(kwargs: Json) -> Json:
-    """Quoted values are converted: `stream: "false"` must not switch streaming on."""
+    """Check the settings' types and convert text, so that `stream: "false"` means false."""
     checked = dict(kwargs)
     for key in kwargs.keys() & _CHECKS.keys():
         adapter, wanted = _CHECKS[key]

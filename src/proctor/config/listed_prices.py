@@ -20,7 +20,7 @@ _PROVIDERS = {
     "bedrock": "aws",
     "xai": "x-ai",
 }
-"""The package's names for them, where those differ."""
+"""The package's name for each provider that it calls by another name than Proctor does."""
 _RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -28,7 +28,7 @@ _RATES = {
     "cache_write": "cache_write_mtok",
 }
 _OTHER_FEES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
-"""A `Pricing` cannot hold these, and one that left them out would understate the bill."""
+"""Fees that `Pricing` cannot hold. A model with one stays unpriced, or its cost would be low."""
 
 
 def listed_pricing(provider: str, model_name: str) -> Pricing | None:
@@ -37,7 +37,7 @@ def listed_pricing(provider: str, model_name: str) -> Pricing | None:
     from genai_prices import __version__, data_snapshot
 
     snapshot, wanted = data_snapshot.get_snapshot(), _PROVIDERS.get(provider, provider)
-    # By its exact name: the package itself would take a user's `my-openai-proxy` for OpenAI.
+    # Match the exact name. The package's own search would take `my-openai-proxy` for OpenAI.
     vendor = next((known for known in snapshot.providers if known.id == wanted), None)
     if not (model := vendor and vendor.find_model(model_name, all_providers=snapshot.providers)):
         return None

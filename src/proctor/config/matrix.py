@@ -81,7 +81,7 @@ def expand(settings: MatrixSettings, *, as_matrix: bool) -> dict[str, Experiment
 
 
 def _datasets(settings: MatrixSettings, names: list[str]) -> dict[str, Path]:
-    """With --save_submission_dir, the one dataset has no name: its sweeps and repeats go below."""
+    """Return the datasets by name. With --save_submission_dir there is one, with an empty name."""
     several = names[1:] or settings.datasets or settings.run_name or settings.save_submission_root
     has_data_dir = "data_dir" in settings.model_fields_set
     for given, flag, instead in (
@@ -123,9 +123,9 @@ def _changes(settings: MatrixSettings, options: dict[str, str]) -> Json:
     for key in [*settings.set, *settings.sweep]:
         is_ours = key in MatrixSettings.model_fields and key not in ModelConfig.model_fields
         if is_ours or key in ("name", "endpoint", "kwargs"):
-            raise UsageError(f"{key} is not a model's setting, so --set and --sweep refuse it.")
+            raise UsageError(f"{key} is not a model's setting, so it cannot be set or swept.")
     if flags := settings.set.keys() & options.keys():
-        raise UsageError(f"--set is for a model's settings. Write --{min(flags)} for this one.")
+        raise UsageError(f"--set is for a model's settings. Use the flag --{min(flags)} instead.")
     if twice := {options.get(key) for key in settings.sweep} & settings.options.keys():
         raise UsageError(f"--{twice.pop()} is also given to --sweep. Leave one out.")
     return settings.set | ({"base_url": settings.base_url} if settings.base_url else {})
@@ -138,7 +138,9 @@ def _sweep(settings: MatrixSettings, changes: Json) -> Iterator[Json]:
         if key in changes:
             raise UsageError(f"{key} is both set and swept. Leave one out.")
         if key.partition(".")[0] in (*CREDENTIAL_KEYS, "base_url") or any(keys_in(values, key)):
-            raise UsageError(f"--sweep writes values in folders' names, so it refuses {key}.")
+            raise UsageError(
+                f"{key} cannot be swept: it may hold a key, and values go into folders' names."
+            )
     for chosen in itertools.product(*settings.sweep.values()):
         yield dict(zip(settings.sweep, chosen, strict=True))
 
@@ -157,6 +159,6 @@ def _words(values: Json) -> list[str]:
 
 
 def _folder_name(part: str) -> str:
-    """A colon stays, as in Ollama's `llama3:8b`. A name that is too long ends in a hash."""
+    """Make a safe folder name. Colons stay, as in `llama3:8b`, and a long name ends in a hash."""
     safe = ":".join(as_file_name(piece) if piece else "" for piece in part.split(":"))
     return safe if len(safe.encode()) <= 200 else file_stem(safe)

@@ -70,7 +70,7 @@ class RateLimit(Strict):
     input_tokens: PositiveInt | None = None
     output_tokens: PositiveInt | None = None
     strict_tokens: bool = True
-    """Book each request at its worst case. Otherwise, at the longest reply so far."""
+    """If true, reserve each request's worst case. If false, reserve the longest reply so far."""
 
 
 class ErrorRule(Strict):
@@ -193,12 +193,12 @@ class ModelConfig(Strict):
 
     @property
     def public_kwargs(self) -> Json:
-        """`kwargs` without the parts that can carry a credential."""
+        """`kwargs` as it may be stored: with no headers or query, and with keys hidden."""
         return dict(sealed({k: v for k, v in self.kwargs.items() if k not in CREDENTIAL_KEYS}))
 
     @property
     def body(self) -> Json:
-        """`params`, over the provider's defaults and under `extra_body`."""
+        """The request's settings: the provider's defaults, then `params`, then `extra_body`."""
         params = self.params
         extra_body = params.pop("extra_body", None) or {}
         return self.endpoint.params | params | extra_body
@@ -265,7 +265,7 @@ class ModelConfig(Strict):
 
     @property
     def secrets(self) -> list[str]:
-        """One as short as "x" is left out: it is a local server's dummy, and occurs in any text."""
+        """The credentials to hide in text. A short dummy key, such as "x", would match anything."""
         secrets = [self._key or os.environ.get(self.key_variable or "", "").strip()]
         secrets += keys_in(self.endpoint.params | self.params)
         for part in CREDENTIAL_KEYS:
@@ -304,7 +304,7 @@ class ModelConfig(Strict):
         if self.is_agent:  # Its usage is a sum over calls, which is not the size of any prompt.
             pricing = pricing.model_copy(update={"tiers": ()})
         factors = {tier: multipliers[tier] for tier in tiers}
-        if job_kind == "batch":  # A batch is a service tier itself. Only the region adds to it.
+        if job_kind == "batch":  # A batch replaces every other tier but the region's surcharge.
             factors = {"batch": self.endpoint.batch_price or 1, "us": factors.get("us", 1)}
         return pricing.times(math.prod(factors.values())) if factors else pricing
 

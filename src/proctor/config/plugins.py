@@ -23,14 +23,17 @@ def is_file(name: str) -> bool:
 
 
 def trust(file: str) -> str:
-    """Note that the user has named a file, and return its whole path."""
+    """Record that the user has named this file, so it may be run. Return its absolute path."""
     file = str(Path(file).expanduser().resolve())
     (state_dir("plugins") / digest(file)).touch()
     return file
 
 
 def is_trusted(source: str) -> bool:
-    """A manifest may come from anyone, so it runs only a file that this user has named before."""
+    """Whether a plug-in that a manifest names may be run.
+
+    A manifest may come from anyone, so a file is run only if this user has named it before.
+    """
     return not is_file(source) or (state_dir("plugins") / digest(source)).exists()
 
 
@@ -43,7 +46,7 @@ def exists(name: str, group: str) -> bool:
 
 
 def load(name: str, group: str, fits: Callable[[type], bool], what: str) -> Any:
-    """`name` is a file that defines one class that fits, or is among `installed(group)`."""
+    """Load the one class that `fits`, from the file or the entry point called `name`."""
     if is_file(name):
         module = import_file(Path(name))
         own = [v for v in vars(module).values() if getattr(v, "__module__", 0) == module.__name__]
@@ -67,10 +70,10 @@ def import_file(path: Path) -> types.ModuleType:
     path = path.expanduser().resolve()
     name = _PREFIX + digest(str(path))
     source = read_text(path)
-    if getattr(sys.modules.get(name), "__source__", None) != source:  # A notebook may edit it.
+    if getattr(sys.modules.get(name), "__source__", None) != source:  # The file may be edited.
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = str(path)
-        if str(path.parent) not in sys.path:  # Last, so that its neighbours shadow nothing.
+        if str(path.parent) not in sys.path:  # Add it last, so that it hides no installed module.
             sys.path.append(str(path.parent))
         try:
             exec(compile(source, path, "exec"), vars(module))
@@ -82,14 +85,14 @@ def import_file(path: Path) -> types.ModuleType:
 
 
 def imported_files() -> list[Path]:
-    """Another process must import these before it can unpickle their classes."""
+    """List the plug-in files loaded so far. Another process needs them to unpickle classes."""
     files = (Path(m.__file__ or "") for n, m in [*sys.modules.items()] if n.startswith(_PREFIX))
     return [file for file in files if file.is_file()]  # An earlier run's may have been deleted.
 
 
 @contextlib.contextmanager
 def own_code() -> Generator[None]:
-    """Wrap a call into a benchmark or provider, so that its mistakes are told in one line."""
+    """Turn an exception in a benchmark's or provider's code into a one-line ProctorError."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -105,7 +108,7 @@ def as_users_error(error: BaseException) -> ProctorError:
 
 
 def blame(error: BaseException, file: str | None = None) -> str:
-    """An exception in a plug-in, in one line that names the place."""
+    """Describe a plug-in's exception in one line, with its file and line number."""
     files = {file, *map(str, imported_files())}
     frames = traceback.extract_tb(error.__traceback__)
     frame = next((f for f in reversed(frames) if f.filename in files), frames[-1])

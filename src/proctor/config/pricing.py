@@ -6,7 +6,7 @@ from proctor.core.replies import Cost, Usage
 from proctor.core.schema import Strict
 
 USUAL_MULTIPLIERS = {"priority": 2.0, "flex": 0.5, "fast": 2.0, "us": 1.1}
-"""What each service tier does to the standard price, unless a provider or model differs."""
+"""The factor on the standard price for each service tier. A provider or model may override it."""
 
 
 class Rates(Strict):

@@ -29,11 +29,11 @@ class Package(NamedTuple):
     """What a benchmark's folder offers. Code is named as `module:name`, within that folder."""
 
     benchmarks: Mapping[str, str]
-    """By name. They are asked in this order whether they recognise a dataset."""
+    """The classes by name. They are asked in this order whether they recognise a dataset."""
     options: Sequence[str]
     commands: Mapping[str, Command] = {}
     downloads: Mapping[str, str] = {}
-    """By dataset, a function of its name, a folder and a source. It returns lines to print."""
+    """Each dataset's download function, which takes (name, folder, source) and returns lines."""
     providers: Mapping[str, str] = {}
     """Offline baselines, by the `api` of their provider's row."""
     demo: Demo | None = None

@@ -47,13 +47,16 @@ class ConfigFiles(Options):
     """Config files"""
 
     models_file: tuple[Path, ...] = option(
-        (), "more model configs, laid over the others; may be repeated", "--models-file", **_FILES
+        (),
+        "a file of model configs that override the others; may be repeated",
+        "--models-file",
+        **_FILES,
     )
     provider_config: tuple[Path, ...] = option(
-        (), "more provider settings; may be repeated", "--provider-config", **_FILES
+        (), "a file of further provider settings; may be repeated", "--provider-config", **_FILES
     )
     env_file: tuple[Path, ...] = option(
-        (), "more keys, in the format of .env; may be repeated", "--env-file", **_FILES
+        (), "a file of further keys, in the format of .env; may be repeated", "--env-file", **_FILES
     )
 
 
@@ -71,10 +74,13 @@ class Selection(Sharded):
     takes: ClassVar[Takes] = "selecting"
     """Which of the benchmarks' options the command takes."""
     options: Json = Field(default_factory=dict)
-    """Those options, as they were given. The benchmark checks them."""
+    """The benchmark's options, as the user gave them. The benchmark checks them."""
     task_id: str | None = option(None, "only this task", "--task_id", metavar="ID")
     task_list_file: Path | None = option(
-        None, "only the tasks in this file, one id a line", "--task_list_file", metavar="FILE"
+        None,
+        "only the tasks in this file, which has one id per line",
+        "--task_list_file",
+        metavar="FILE",
     )
     shuffle: int | None = option(
         None,
@@ -92,7 +98,7 @@ class OnBenchmark(Selection):
     takes: ClassVar[Takes] = "scoring"
     benchmark: str | None = option(
         None,
-        "a built-in benchmark, or a plug-in's name or file (default: told from the data)",
+        "a built-in benchmark, or a plug-in's name or file (default: detected from the data)",
         "--benchmark",
         metavar="NAME|FILE",
     )
@@ -102,10 +108,12 @@ class Judging(Options):
     """The judge"""
 
     sandbox: Literal["auto", "bubblewrap", "landlock", "docker", "podman", "none"] = option(
-        "auto", "what confines programs; none lets them touch this machine", "--sandbox"
+        "auto", "the sandbox for programs; with none they can touch this machine", "--sandbox"
     )
     judge_workers: Count | None = option(
-        None, "programs running at once (default and most: the cores)", "--judge-workers"
+        None,
+        "how many programs run at once (default and maximum: the number of cores)",
+        "--judge-workers",
     )
     judge_image: str | None = option(
         None,
@@ -113,14 +121,20 @@ class Judging(Options):
         "--judge-image",
     )
     reuse_containers: bool = option(
-        False, "keep containers from one case to the next", "--reuse_containers"
+        False, "reuse a container from one test case to the next", "--reuse_containers"
     )
     judge_cluster: str | None = option(
         None, "judge on the workers of this Dask scheduler", "--judge-cluster", metavar="ADDRESS"
     )
-    judge_tls_ca: Path | None = option(None, "the cluster's authority", "--judge-tls-ca")
-    judge_tls_cert: Path | None = option(None, "our certificate for it", "--judge-tls-cert")
-    judge_tls_key: Path | None = option(None, "that certificate's key", "--judge-tls-key")
+    judge_tls_ca: Path | None = option(
+        None, "the certificate of the cluster's certificate authority", "--judge-tls-ca"
+    )
+    judge_tls_cert: Path | None = option(
+        None, "this machine's certificate for the cluster", "--judge-tls-cert"
+    )
+    judge_tls_key: Path | None = option(
+        None, "the private key of --judge-tls-cert", "--judge-tls-key"
+    )
 
 
 class Limits(Options):
@@ -128,7 +142,10 @@ class Limits(Options):
 
     dry_run: bool = switch("check the set-up, estimate the cost and send nothing", "--dry-run")
     cost_limit: Dollars | None = option(
-        None, "refuse to start if the top of the estimate is higher", "--cost-limit", metavar="USD"
+        None,
+        "refuse to start if the estimate's upper end is above this",
+        "--cost-limit",
+        metavar="USD",
     )
     max_cost: Dollars | None = option(
         None, "a hard cap on what this command spends in all", "--max-cost", metavar="USD"
@@ -138,7 +155,7 @@ class Limits(Options):
         None, "run only N of the unfinished tasks", "--max-tasks-per-run --max_tasks_per_run"
     )
     max_concurrency: Count | None = option(
-        None, "tasks in flight a provider, over all processes", "--max-concurrency"
+        None, "the most tasks in flight for each provider, over all processes", "--max-concurrency"
     )
     max_task_timeout: float | None = option(
         None,
@@ -147,7 +164,7 @@ class Limits(Options):
         metavar="SECONDS",
     )
     circuit_breaker_threshold: Count | None = option(
-        None, "failures in a row that pause the run", "--circuit-breaker-threshold"
+        None, "pause the run after this many failures in a row", "--circuit-breaker-threshold"
     )
     rate_limit_divisor: Count | None = option(
         None, "use only one Nth of the rate limit", "--rate-limit-divisor"
@@ -159,10 +176,11 @@ class Running(Limits, Judging, ConfigFiles):
 
     config: str | None = option(None, "a model config's name", "--config")
     allow_mixed: bool = switch(
-        "resume a folder made with another config or prompt, and record that", "--allow-mixed"
+        "resume a folder made with another config or prompt; reports mention the mix",
+        "--allow-mixed",
     )
     abandon_jobs: bool = switch(
-        "pay again for an earlier run's jobs that the provider cannot find",
+        "give up on earlier batch or background jobs that the provider cannot find, and pay again",
         "--abandon-jobs",
         abbreviate=False,
     )
@@ -175,7 +193,7 @@ class RunSettings(OnBenchmark, Running):
     takes = "all"
     role: Annotated[tuple[str, ...], Pairs] = option(
         (),
-        "the model config for one of the benchmark's roles, such as a grader; may be repeated",
+        "the model config for one of the benchmark's roles, such as grader; may be repeated",
         "--role",
         metavar="ROLE=CONFIG",
         action="append",
@@ -195,7 +213,9 @@ class RunSettings(OnBenchmark, Running):
     overwrite_submission: bool = switch(
         "with --no-resume: set old submissions aside and ask afresh", "--overwrite_submission"
     )
-    no_resume: bool = switch("see --overwrite_submission", "--no-resume")
+    no_resume: bool = switch(
+        "with --overwrite_submission: start afresh; alone it does nothing", "--no-resume"
+    )
     print_submission: bool = switch("print each submission as it is saved", "--print_submission")
     enable_metrics: bool = switch(
         "write task timings to $METRICS_OUTPUT_DIR or metrics_output/", "--enable-metrics"
@@ -213,21 +233,21 @@ class MatrixSettings(RunSettings):
 
     model: tuple[str, ...] = option(
         (),
-        "a model that needs no config, such as vllm/smol; may be repeated",
+        "a model by name, such as vllm/smol, with no config needed; may be repeated",
         metavar="PROVIDER/NAME",
         action="append",
     )
-    base_url: str | None = option(None, "send the models' requests here", metavar="URL")
+    base_url: str | None = option(None, "send the models' requests to this address", metavar="URL")
     set: Json = option(
         {},
         "change a setting of the models, such as temperature=0.3; may be repeated",
         metavar="KEY=VALUE",
         action="append",
     )
-    configs: tuple[str, ...] = option((), "run each of these on each dataset", "--configs")
+    configs: tuple[str, ...] = option((), "run each of these configs on each dataset", "--configs")
     datasets: Annotated[tuple[str, ...], Pairs] = option(
         (),
-        "each a path, the name of a fetched dataset, or NAME=PATH; a name may nest, as v2/eval",
+        "each is a path, a fetched dataset's name, or NAME=PATH; NAME may be like v2/eval",
         "--datasets",
         metavar="DATASET",
     )
@@ -237,11 +257,13 @@ class MatrixSettings(RunSettings):
         metavar="KEY=A,B,C",
         action="append",
     )
-    repeats: Count | None = option(None, "make N independent runs of each")
+    repeats: Count | None = option(None, "make N independent runs of each model on each dataset")
     pilot: Count | None = option(None, "run N random tasks, and project what the rest will cost")
-    until_decided: bool = switch("of two configs, stop once one is clearly ahead", "")
+    until_decided: bool = switch("compare two configs, and stop once one is clearly ahead", "")
     run_name: str | None = option(
-        None, "in place of --datasets: a name for --data_dir", "--run_name --run-name"
+        None,
+        "a name for the dataset in --data_dir, in place of --datasets",
+        "--run_name --run-name",
     )
     save_submission_root: Path | None = option(
         None,
@@ -273,7 +295,7 @@ class MatrixSettings(RunSettings):
 
 
 def _value(text: str) -> Any:
-    """JSON, in any letter case for true, false and null. Anything else is text."""
+    """Read a value as JSON, or else as text. True, false and null may be in any letter case."""
     try:
         word = text.lower() if text.lower() in ("true", "false", "null") else text
         return json.loads(re.sub(r"^(-?)\.(?=\d+$)", r"\g<1>0.", word), parse_constant=str)
@@ -313,12 +335,12 @@ class ScoreSettings(OnDataset, Judging, ConfigFiles):
         ..., "a folder of submissions, or a Kaggle submission.json", "--submission_dir"
     )
     results_dir: Path | None = option(None, "write results.json here", "--results_dir")
-    print_logs: bool = switch("print a line a task", "--print_logs")
+    print_logs: bool = switch("print one line for each task", "--print_logs")
     rejudge: bool = switch("run the saved programs again, and keep the new verdicts", "--rejudge")
-    reparse: bool = switch("take each answer afresh from its reply; saves nothing", "--reparse")
+    reparse: bool = switch("read each answer from its reply again; changes no file", "--reparse")
     reprice: str | None = option(
         None,
-        "use today's prices, of CONFIG or else of the run's own config; saves nothing",
+        "use today's prices for CONFIG (default: the run's own config); changes no file",
         "--reprice",
         const="",
         metavar="CONFIG",
@@ -328,11 +350,13 @@ class ScoreSettings(OnDataset, Judging, ConfigFiles):
 class MergeSettings(Options):
     """What to merge"""
 
-    sources: tuple[Path, ...] = option((), "runs, or the roots of matrices", "sources")
+    sources: tuple[Path, ...] = option(
+        (), "the folders to merge, each a run or a folder of runs", "sources"
+    )
     into: Path = option(..., "the folder to make, or to add to")
     task_dir: tuple[Path, ...] = option(
         (),
-        "a dataset that is not where the runs recorded it; may be repeated",
+        "the dataset, if it is no longer where the runs recorded it; may be repeated",
         "--task_dir --data_dir",
         action="append",
     )
@@ -344,7 +368,10 @@ class Runs(Selection):
 
     root: Path = option(SUBMISSIONS, "a folder with runs in or below it", "root")
     datasets: Annotated[tuple[str, ...], Pairs] = option(
-        (), "for runs by other tools, or whose dataset has moved", "--datasets", metavar="DATASET"
+        (),
+        "the datasets of other tools' runs, or those that have moved",
+        "--datasets",
+        metavar="DATASET",
     )
 
 
@@ -355,5 +382,5 @@ def named_roles(texts: tuple[str, ...]) -> dict[str, str]:
         if not role or not config or role == "main":
             raise UsageError(f"--role takes ROLE=CONFIG for a role other than main, not {text}.")
         if roles.setdefault(role, config) != config:
-            raise UsageError(f"--role binds {role} twice. Leave one out.")
+            raise UsageError(f"--role names {role} twice. Leave one out.")
     return roles

@@ -1,4 +1,4 @@
-"""The folder in which the Proctor processes of one machine meet."""
+"""The folder for state that all the Proctor processes on one machine share."""
 
 import os
 import socket
@@ -11,7 +11,7 @@ from proctor.core.errors import ProctorError
 
 def state_dir(part: str) -> Path:
     root = Path(os.environ.get("PROCTOR_STATE_DIR") or platformdirs.user_state_dir("proctor"))
-    # A home directory may be shared by machines whose clocks have nothing in common.
+    # Each host gets a folder, since machines that share a home directory have different clocks.
     folder = root.expanduser() / socket.gethostname() / part
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from proctor.core.redaction import sealed
 from proctor.core.strategy import Solve, Strategy, StrategyOptions
 
 BUILT_IN = ("vote", "tools")
-"""Each is a module of `strategies/`."""
+"""The names of the modules in `strategies/` that --strategy accepts."""
 
 
 class StrategyChoice(Options):
@@ -62,7 +62,7 @@ def make_strategy(source: str, values: Mapping[str, Any]) -> Strategy:
 
 
 def recorded_strategy(source: str, values: Mapping[str, Any]) -> Strategy:
-    """Load a run's strategy. Stored results are scored without its file, which may be anyone's."""
+    """Load a run's strategy. If its file is untrusted or gone, only stored results are scored."""
     if plugins.is_file(source) and not (plugins.is_trusted(source) and Path(source).is_file()):
         labels = values.get("strategy_labels", ())
         return Strategy(Path(source).stem, source, "", labels, StrategyOptions(), _absent)
@@ -71,7 +71,7 @@ def recorded_strategy(source: str, values: Mapping[str, Any]) -> Strategy:
 
 def _absent(solve: Solve, options: Any) -> Solve:
     async def solve_without_file(problem: Any, ctx: Any) -> Any:
-        return await ctx.step("#absent", lambda: None)  # It is never recorded, so this is a gap.
+        return await ctx.step("#absent", lambda: None)  # Never recorded, so the replay stops here.
 
     return solve_without_file
 

@@ -26,12 +26,12 @@ command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 
 def _is_path(text: str) -> str:
     if "\0" in text:
-        raise ValueError("it is no path. Mend it.")
+        raise ValueError("this is not a valid path. Correct it.")
     return text
 
 
 def _sealed_role(facts: Json) -> Json:
-    """Grading calls are named by the hash of a role's facts, so that hash outlives the seal."""
+    """Hide a role's keys. Keep the hash of its real settings, which names its grading calls."""
     return facts if (safe := sealed(facts)) == facts else safe | {"digest": digest(facts)}
 
 
@@ -52,7 +52,7 @@ class Invocation(BaseModel):
 
     proctor_version: str
     command: str | None = None
-    """Without any key. None for the Python API, and for release 1."""
+    """The command line, with keys removed. None for the Python API and for release 1."""
     started: str | None = None
     base_url: str | None = None
     parameters: Json | None = None
@@ -68,7 +68,7 @@ class Manifest(BaseModel):
     settings: Annotated[Json, AfterValidator(sealed)]
     """All else that changes the output: the model, its parameters, and options as `--name`."""
     defaults: Annotated[Json, AfterValidator(sealed)] = Field({}, exclude=True)
-    """What those options are for a run that was made before the benchmark had them."""
+    """The options' defaults, which apply to a run made before the benchmark had those options."""
     pricing: Json | None = None
     method: Json = {}
     """The options that the benchmark was made from, and under `benchmark` its name or file."""
@@ -141,7 +141,7 @@ def recorded_options(*groups: Options) -> Json:
 
 
 def option_identity(*groups: Options) -> tuple[Json, Json]:
-    """Return the options that make the experiment, and their defaults. A file is its content."""
+    """Return the options that define the experiment, and their defaults. A file becomes a hash."""
     values, defaults = {}, {}
     for name, field, value in _each(groups):
         if flag_of(field).identity:
