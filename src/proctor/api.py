@@ -1,4 +1,4 @@
-"""`proctor.run`, `proctor.score` and their kin, for scripts and notebooks. See docs/python.md."""
+"""The Python API, such as `proctor.run` and `proctor.score`. See docs/python.md."""
 
 import asyncio
 import contextlib
@@ -47,17 +47,17 @@ class Scores:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """At 95%. None while the run is incomplete, and its score only a lower bound."""
+        """The score's 95% interval. None while the run is incomplete."""
         return self._run.interval if self.complete else None
 
     @property
     def cost(self) -> float | None:
-        """Dollars. None if any reply's cost is unknown."""
+        """The run's cost in dollars. None if any reply's cost is unknown."""
         return self._run.spend.whole_cost
 
     @property
     def grading_cost(self) -> float | None:
-        """Dollars that grading took, which are not in `cost`."""
+        """The cost of grading in dollars, which is not part of `cost`."""
         return self._run.grading.whole_cost
 
     @property
@@ -75,10 +75,11 @@ class Scores:
         return self._run.problems
 
     def rows(self) -> list[Json]:
-        """A flat row a task, for `pandas.DataFrame(...)`."""
+        """Return one flat row for each task, ready for `pandas.DataFrame(...)`."""
         return [task_row(task) for task in self._run.tasks]
 
     def attempt_rows(self) -> list[Json]:
+        """Return one flat row for each attempt."""
         return [row for task in self._run.tasks for row in attempt_rows(task)]
 
     def __repr__(self) -> str:
@@ -87,21 +88,23 @@ class Scores:
 
 @dataclass(frozen=True)
 class Run:
+    """How a call of `run` ended."""
+
     folder: Path
     state: State
     """`done`, or else `incomplete` or `stopped`: call `run` again to go on."""
     reason: str | None
     """Why it stopped."""
     spent: float
-    """Dollars, by this call alone."""
+    """The dollars that this call spent, without earlier calls on the same folder."""
     task_ids: list[str]
     estimate: Json | None = None
     """The requests that were left when this call began, and the least and most they could cost."""
     projection: Json | None = None
-    """What is left is likely to cost: `dollars`, `interval` and `worst_case`."""
+    """The likely cost of the remaining tasks, as `dollars`, `interval` and `worst_case`."""
 
     def score(self, **options: Any) -> Scores:
-        """On the tasks that this run was asked to do."""
+        """Score the run on the tasks that it was asked to do."""
         return _scores(options | {"submission_dir": self.folder}, self.task_ids)
 
 
@@ -109,7 +112,7 @@ class Matrix(dict[str, Run]):
     """The runs by their labels, such as `vllm/smol/arc-agi-1/evaluation`."""
 
     decisions: Sequence[Decision] = ()
-    """With `until_decided`, one for each dataset."""
+    """With `until_decided`, the comparison's result on each dataset."""
 
 
 def run(
@@ -122,7 +125,7 @@ def run(
 ) -> Run:
     """Run a model on a dataset, or resume. `options` are `proctor run`'s flags, as keywords.
 
-    Raises ProctorError if the run cannot start. An interrupt lets the requests in flight land.
+    Raises ProctorError if the run cannot start. Ctrl-C waits for the requests in flight.
     """
     named = {"config": config, "data_dir": data_dir, "save_submission_dir": save_submission_dir}
     return _run(options | named | {"benchmark": benchmark})
@@ -143,7 +146,7 @@ async def run_async(
     save_submission_dir: PathLike | None = None,
     **options: Any,
 ) -> Run:
-    """As `run`. Cancelling it lets the requests in flight land first."""
+    """The async form of `run`. If it is cancelled, it first waits for the requests in flight."""
     named = {"config": config, "data_dir": data_dir, "save_submission_dir": save_submission_dir}
     return await _awaited(_run, options | named)
 
@@ -153,12 +156,12 @@ async def run_matrix_async(
     datasets: Sequence[PathLike] | Mapping[str, PathLike] | None = None,
     **options: Any,
 ) -> Matrix:
-    """As `run_matrix`. Cancelling it lets the requests in flight land first."""
+    """The async form of `run_matrix`. If cancelled, it first waits for the requests in flight."""
     return await _awaited(_run_matrix, options | {"configs": configs, "datasets": datasets})
 
 
 async def _awaited(work: Callable[[Json], T], options: Json) -> T:
-    """The work has a thread and a loop of its own, so the caller's loop cannot hold a reply up."""
+    """Do the work in its own thread and event loop, so the caller's loop cannot delay a reply."""
     cancel: Future[None] = Future()
     (context := contextvars.copy_context()).run(embedded.set, cancel)
     with ThreadPoolExecutor(1) as thread:
@@ -234,7 +237,7 @@ def _scores(options: Json, only: list[str] | None = None) -> Scores:
 
 
 def _settings(kind: type[S], options: Json) -> S:
-    """A keyword that is None counts as not given."""
+    """Turn keywords into checked settings. A keyword that is None counts as not given."""
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(benchmark := given.get("benchmark"), type):
         given["benchmark"] = register(benchmark)

@@ -24,6 +24,8 @@ from proctor.store.status import Status
 
 @dataclass
 class Ended:
+    """One run's plan, and the status that it ended with."""
+
     plan: Plan
     status: Status
 
@@ -37,7 +39,7 @@ class Ended:
 
     @property
     def estimate(self) -> Json:
-        """Of the work that was left at the start. A cost that is not known is None."""
+        """The requests that were left at the start, and their cost. An unknown cost is None."""
         found, is_priced = self.plan.estimate, all(c.pricing for c in self.plan.configs.values())
         most = found.high if is_priced and found.is_bounded else None
         return {"requests": found.requests, "least": found.low if is_priced else None, "most": most}
@@ -58,9 +60,11 @@ class Ended:
 
 @dataclass
 class Conducted:
+    """How all the runs of one command ended."""
+
     runs: dict[str, Ended]
     refused: list[str] = field(default_factory=list)
-    """The runs that could not start, and that --skip-preflight let the others go without."""
+    """The runs that could not start. With --skip-preflight, the others go ahead without them."""
     rest: dict[str, Plan] = field(default_factory=dict)
     """After a pilot, the plans of the whole runs."""
     decisions: list[Decision] = field(default_factory=list)
@@ -95,7 +99,10 @@ class Conducted:
 
 
 def conduct(settings: MatrixSettings, *, as_matrix: bool, only_one: bool = False) -> Conducted:
-    """On the command line, each run of a matrix gets a process of its own."""
+    """Plan and carry out all the runs that `settings` describe.
+
+    On the command line, each run of a matrix gets a process of its own.
+    """
     experiments = expand(settings, as_matrix=as_matrix)
     if only_one and len(experiments) > 1:
         raise UsageError(f"These options make {len(experiments)} runs. Call proctor.run_matrix.")
@@ -137,5 +144,7 @@ def _plans(experiments: dict[str, Experiment], settings: MatrixSettings) -> dict
         complain(f"[{label}] {problem}")
     if problems and not (plans and settings.skip_preflight):
         refused = len(experiments) - len(plans)
-        raise ProctorError(f"{refused} of {len(experiments)} runs cannot start, so none has.")
+        raise ProctorError(
+            f"{refused} of {len(experiments)} runs cannot start, so none was started."
+        )
     return plans

@@ -32,11 +32,11 @@ class Merged:
     folder: str
     sources: list[str]
     tasks: int
-    """Those that the sources set out to do."""
+    """How many tasks the sources set out to do."""
     complete: int
     missing_shards: list[str]
     cost: float
-    """Dollars, with those of grading and of the duplicates."""
+    """In dollars, including grading and the duplicates."""
     replies: int
     unpriced: int
     duplicates: int
@@ -51,7 +51,7 @@ class Merged:
 
 
 def merge(settings: MergeSettings) -> list[Merged]:
-    """Check and read everything, and only then write. Raises ProctorError to refuse."""
+    """Merge the folders. Nothing is written until all is checked. Raises ProctorError to refuse."""
     joins = [_Join(target, sources, settings) for target, sources in _targets(settings).items()]
     with contextlib.ExitStack() as locks:
         for join in joins:
@@ -103,7 +103,7 @@ def _state(folder: Folder) -> tuple[Manifest | None, Status | None]:
 
 
 class _Join:
-    """The folders that become one run. Making this writes nothing."""
+    """The folders that become one run. Nothing is written until `write` is called."""
 
     def __init__(self, target: Folder, sources: list[Folder], settings: MergeSettings) -> None:
         self.target, self.seen = target, _state(target)
@@ -220,7 +220,10 @@ def _check_same(manifests: dict[Folder, Manifest], benchmark: Eval) -> None:
 
 
 def _compared(manifest: Manifest, other: Manifest, benchmark: Eval) -> Manifest:
-    """Add what a resume may change for a whole run, but what must not differ between its tasks."""
+    """Return the manifest to compare, with the further settings that all shards must share.
+
+    A resume may change these for a whole run, so a manifest's own settings leave them out.
+    """
     more: dict[str, Any] = {"the repeat": manifest.repeat or 1}
     if manifest.code and other.code:
         more["the hash of the benchmark's code"] = manifest.code

@@ -30,13 +30,13 @@ class Copy:
 
     folder: Folder
     paid: dict[str, Paid]
-    """By request id, without the duplicates."""
+    """The paid calls by request id, without the duplicates."""
     duplicates: dict[str, Paid]
     jobs: dict[str, str]
     """The tag of each pending request's job, by request id."""
     result: TaskResult | None
     progress: tuple[int, ...]
-    """How far the copy has got. It says nothing of the score."""
+    """How far the copy has got, for choosing between copies. It does not depend on the score."""
 
     @classmethod
     def read(
@@ -89,12 +89,12 @@ class JoinedTask:
 
     @classmethod
     def of(cls, task_id: str, copies: Sequence[Copy], target: Folder) -> "JoinedTask":
-        """Keep the copy that got furthest. A tie goes to the target's, or else by random ids."""
+        """Keep the copy that got furthest. In a tie the target's wins, or else a hash decides."""
         kept = max(copies, key=lambda c: (c.progress, c.folder == target, digest(sorted(c.paid))))
         every = [item for copy in copies for item in (*copy.paid.items(), *copy.duplicates.items())]
         # One request may be in flight in an older copy, and answered in a newer one.
         latest = dict(sorted(every, key=lambda item: item[1].certainty))
-        # A reply takes on its call's failed tries, which an older copy lists by themselves.
+        # A reply includes its call's failed tries, which an older copy lists separately.
         taken_on = {tried for one in latest.values() for tried in one.earlier_tries}
         duplicates = {}
         for request_id, one in sorted(latest.items()):
@@ -113,7 +113,7 @@ class JoinedTask:
     def write(self, noted: TaskResult | None) -> None:
         """Save the task. Wherever a kill cuts this short, the target still lists every call.
 
-        `noted` is what the target has noted of its grades.
+        `noted` is the grade that the target has already recorded for the task, if any.
         """
         target, kept, task_id = self.target, self.kept, self.id
         file, journal = target.file(task_id), target.journal_file(task_id)
@@ -137,14 +137,14 @@ class JoinedTask:
 
 
 def _set_aside(folder: Folder, task_id: str, target: Folder) -> None:
-    """Keep the replies of a copy that is not used, under a name that the next merge gives too."""
+    """Keep an unused copy's files. They are named by content, so merging again adds none."""
     for path in (folder.file(task_id), folder.journal_file(task_id)):
         text = _text(path)
         _put(target.records / "replaced" / f"{digest_text(text)}-{path.name}", text)
 
 
 def _text(path: Path) -> str:
-    """A kill may have torn the last line, even within a character."""
+    """Read a file, or return "". A kill may have cut its last line, even within a character."""
     return path.read_bytes().decode(errors="replace") if path.exists() else ""
 
 

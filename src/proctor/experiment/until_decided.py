@@ -1,7 +1,7 @@
 """`--until-decided`: runs two configs in rounds, and stops once one of them is clearly ahead.
 
-The test looks only between rounds, at every task up to that point in a random order. So it cannot
-be swayed by which tasks happen to finish first.
+The tasks are taken in a random order, and the test is applied only between rounds, to every task
+so far. So it cannot be swayed by which tasks happen to finish first.
 """
 
 from collections import defaultdict
@@ -23,11 +23,11 @@ from proctor.store.status import Status
 @dataclass(frozen=True)
 class Decision:
     runs: tuple[str, str]
-    """By their labels."""
+    """The two runs' labels."""
     ahead: str | None
     """The better run, or None while that is not decided."""
     evidence: float
-    """The e-value against their being equal. It decides at 20."""
+    """The e-value against the runs being equally good. The comparison is decided at 20."""
     tasks: int
     of: int
 
@@ -41,9 +41,11 @@ class Decision:
 
 
 class UntilDecided:
+    """The `rounds` for `engine.start`: it runs a round of tasks, tests the gap, and repeats."""
+
     def __init__(self, whole: Mapping[str, Plan]) -> None:
         self.plans = dict(whole)
-        """Each run's latest."""
+        """Each run's plan for the latest round."""
         self._whole = whole
         self._decisions: dict[tuple[str, str], Decision] = {}
         by_dataset: dict[Path, list[str]] = defaultdict(list)
@@ -94,7 +96,7 @@ class UntilDecided:
         plan = self.plans[pair[0]]
         a, b = (self._scores(self.plans[label]) for label in pair)
         gaps = [a[i] - b[i] if i in a and i in b else None for i in plan.selected]
-        if plan.benchmark.unit:  # Such scores have no bound, so only who won a task counts.
+        if plan.benchmark.unit:  # A score with a unit has no bound, so count only who won.
             gaps = [gap and (1 if gap > 0 else -1) for gap in gaps]
         strength, sign = evidence(gaps)
         ahead = pair[sign < 0] if strength >= DECISIVE else None
