@@ -109,7 +109,7 @@ def test_a_copy_or_another_experiment_is_no_repeat(work):
         "m/set/repeat-1..2": 2,
         "m/set/kept": 1,
     }
-    assert "repeat-3 is no repeat of" in work.proctor("compare", folder, f"{folder}/kept").err
+    assert "repeat-3 is not a repeat of" in work.proctor("compare", folder, f"{folder}/kept").err
 
 
 def test_compare_pairs_the_tasks_means(work):

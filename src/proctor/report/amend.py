@@ -70,7 +70,7 @@ def _repriced(run: RunScore, config: ModelConfig) -> RunScore:
         costs = [
             c for usage, tiers in replies if (c := config.cost(usage, config.job_kind, tiers or ()))
         ]
-        kept = old.by_roles  # Other models' replies keep their price.
+        kept = old.by_roles  # Replies from models in other roles keep their price.
         total = sum(cost.total for cost in costs) + kept.cost
         unpriced = old.spend.replies - len(costs) - kept.replies + kept.unpriced
         return replace(old, spend=replace(old.spend, cost=total, unpriced=unpriced))

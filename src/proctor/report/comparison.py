@@ -20,7 +20,7 @@ from proctor.report.units import figure, number, signed, spent
 from proctor.store.folder import Folder
 
 Results = Sequence[TaskResult]
-"""One task's, from each repeat that finished it."""
+"""One task's results, from each repeat that finished it."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Side:
     """One run's figures, on the tasks that both finished."""
 
     run: str
-    """Its path, which is no part of a published page."""
+    """The run's path. A published page must not show it."""
     strategy: str
     score: float
     cost_per_task: float
-    """Of the replies whose cost is known."""
+    """Counts only the replies whose cost is known."""
     replies: int
     replies_with_unknown_cost: int
     repeats: int
@@ -75,7 +75,7 @@ class Comparison:
     tasks: int
     left_out: int
     difference: float
-    """A's mean less B's."""
+    """A's mean minus B's."""
     interval_95: Interval | None
     p_value: float
     test: str
@@ -91,7 +91,7 @@ class Comparison:
 
     @classmethod
     def of(cls, a: RunScore, b: RunScore) -> Self:
-        """Raises ProctorError unless the runs are on the same tasks, and both finished one."""
+        """Compare two runs. Raises ProctorError if their tasks differ, or none is done in both."""
         ids, unit = _both_finished(a, b), a.benchmark.unit
         pairs = [(a.finished[task_id], b.finished[task_id]) for task_id in ids]
         gaps, left_out = [_mean(x) - _mean(y) for x, y in pairs], len(a.tasks) - len(pairs)
@@ -191,7 +191,7 @@ def _mean(results: Results) -> float:
 
 
 def _outcome(results: Results) -> Outcome:
-    """Solved only if it was in every repeat."""
+    """Return a task's outcome over its repeats. It counts as solved only if all solved it."""
     outcomes = [result.outcome for result in results]
     return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
 

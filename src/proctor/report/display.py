@@ -46,7 +46,7 @@ def draw(table: RenderableType) -> None:
         with contextlib.suppress(OSError):
             Console().print(table)
         return
-    console = Console(width=400, color_system=None)  # A file has no width to fold names to.
+    console = Console(width=400, color_system=None)  # In a file, names need not be wrapped.
     with console.capture() as capture:
         console.print(table)
     say(*(line.rstrip() for line in capture.get().splitlines()))
@@ -76,7 +76,7 @@ async def _lines(poll: Poll) -> None:
     shown: dict[str, tuple[object, ...]] = {}
     started = time.monotonic()
     while True:
-        # Often at first, to show that the run works; seldom once it has gone on for long.
+        # Print often at first, to show that the run works, and less often as it goes on.
         await asyncio.sleep(min(max((time.monotonic() - started) / 4, LINE_EVERY), 300))
         for label, status in poll().items():
             news = (status.done, status.in_flight, status.errors, status.replies)

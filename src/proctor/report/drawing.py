@@ -53,7 +53,7 @@ def _label(text: str) -> Text:
 
 
 def _picture(picture: Picture, colour: bool) -> Text:
-    """Without colour, a cell is its digit, and a star marks one that differs."""
+    """Draw a grid. Without colour, each cell is a digit, and a star marks a wrong one."""
     text, marked = _label(f"{picture.label} {caption(picture)}"), differing(picture)
     for y, row in enumerate(picture.rows):
         text.append("\n")

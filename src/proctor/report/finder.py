@@ -57,7 +57,7 @@ class Finder:
                 found.problems += entry.run.problems
             elif not is_inside_a_run and not self._is_given(place):
                 unmatched.append(place)
-        # The JSON files in a folder of runs are taken for notes on them, such as a report.
+        # JSON files in a folder above a run are probably reports, so they get no warning.
         above = {parent for entry in entries for parent in entry.run.source.path.parents}
         found.unmatched = [self._label(place) for place in unmatched if place not in above]
         self._grouped = {
@@ -93,13 +93,13 @@ class Finder:
             settings = OnDataset.within(self.settings, task_dir=None if is_recorded else data)
             benchmark, dataset = open_benchmark(place, settings, or_noted=True)
             ids = sorted(select(benchmark, dataset, settings))  # A run may have its own order.
-            if isinstance(benchmark, Noted):  # It has this run's grades alone.
+            if isinstance(benchmark, Noted):  # It holds one run's grades, so do not cache it.
                 return benchmark, dataset, ids
             self._opened[key] = benchmark, _CachedDataset(dataset), ids
         return self._opened[key]
 
     def _match(self, place: Path, manifest: Manifest | None) -> str | None:
-        """The given dataset that the run's path names, or else that has most of its tasks."""
+        """Pick a run's dataset from --datasets: by its path, or else by the most shared tasks."""
         if not self._given or self._is_given(place) or is_tree(place):
             return None
         recorded = Path(manifest.dataset_path) if manifest else None
@@ -111,7 +111,7 @@ class Finder:
             try:
                 if shared := len(ids.intersection(self._open(place, manifest, data)[1].ids)):
                     fits[name] = f"/{name}/" in f"/{place.resolve().as_posix()}/", shared
-            except ProctorError as error:  # It may be another benchmark's.
+            except ProctorError as error:  # The dataset may belong to another benchmark.
                 errors.append(error)
         if errors and not fits:
             raise errors[0]
@@ -137,7 +137,7 @@ def _given(texts: Sequence[str]) -> dict[str, Path]:
 
 
 def _candidates(root: Path) -> Iterator[tuple[Path, bool]]:
-    """Every place that may be a run, and whether it belongs to one of Proctor's."""
+    """Yield each path that may be a run, and whether it lies within a run that Proctor made."""
     if root.is_file():
         yield root, False
     runs: list[Path] = []
@@ -177,7 +177,7 @@ def _config(label: str, dataset: str) -> str:
 
 
 def _dataset_name(label: str, config: str, data: Path) -> str:
-    """The name that a matrix gave it, or else the end of its path."""
+    """Return the name that a matrix gave the dataset, or else the end of its path."""
     below = re.search(rf"/{re.escape(config)}(,[^/]*)?/(.*)", f"/{label}")  # A sweep adds to it.
     name = below and below[2].removesuffix(str(SUBMISSIONS)).strip("/")
     return name or PurePosixPath(*data.parts[1:][-2:]).as_posix()

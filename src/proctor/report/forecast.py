@@ -1,4 +1,4 @@
-"""Words for what the rest of some runs is projected to cost."""
+"""Adds up and formats the projected cost of finishing some runs."""
 
 import math
 from collections.abc import Iterator, Sequence

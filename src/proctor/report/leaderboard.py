@@ -42,7 +42,7 @@ class LeaderboardRow:
     run: RunScore
     live: bool = False
     repeats: tuple["LeaderboardRow", ...] = ()
-    """The rows that it stands for, if `run` is several repeats."""
+    """Each repeat's own row, if `run` is a group of repeats."""
 
     @property
     def is_complete(self) -> bool:
@@ -50,7 +50,7 @@ class LeaderboardRow:
 
     @property
     def cost_per_task(self) -> float | None:
-        """None unless all of the cost is known."""
+        """The mean cost of a task, or None if any reply's cost is unknown."""
         return None if self.run.spend.unpriced else self.per_task(self.run.spend.cost)
 
     def per_task(self, total: float) -> float | None:
@@ -74,7 +74,7 @@ class LeaderboardRow:
                 f"It was last run on {len(chosen):,} of the {len(run.tasks):,} tasks. To rank on "
                 "those alone, choose them again with --limit, --task_list_file or --difficulty."
             )
-        if run.problems:  # They name paths, which are no part of a published table.
+        if run.problems:  # Only count them: they name paths, which must not be published.
             found.append(f"{count(len(run.problems), 'problem')} with its files.")
         return found
 
@@ -104,12 +104,12 @@ class Board:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those of `cells`, but for the occasional ones that no run has a figure for."""
+        """The columns of `cells`, leaving out an OCCASIONAL one if no run has a figure for it."""
         rows = [*map(cells, self.entries)]
         return [n for n in rows[0] if n not in OCCASIONAL or any(row[n] != "-" for row in rows)]
 
     def name(self, entry: LeaderboardRow) -> str:
-        """The config, or the path where that would not tell two runs apart."""
+        """Return the config's name, or the run's path if two runs would have the same name."""
         twins = sum((e.config, e.strategy) == (entry.config, entry.strategy) for e in self.entries)
         return entry.label if twins > 1 else entry.config
 
@@ -134,7 +134,7 @@ class Found:
     boards: list[Board] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
-    """Places with JSON files that name no dataset and fit none."""
+    """Paths with JSON files that record no dataset and match none of --datasets."""
 
     @property
     def hint(self) -> str:
@@ -235,7 +235,7 @@ def leaderboard(board: Board, width: int) -> Group:
     rows = [*map(cells, board.entries)]
     longest = max(len(board.full_name(entry)) for entry in board.entries)
     widths = {name: max(len(name), *(len(row[name]) for row in rows)) + 2 for name in board.columns}
-    if longest + sum(widths.values()) > width:  # A column that says nothing goes first.
+    if longest + sum(widths.values()) > width:  # First drop the columns that are all empty.
         empty = [n for n in board.columns[2:] if all(row[n] in ("0", "-") for row in rows)]
         widths = {name: needed for name, needed in widths.items() if name not in empty}
     parts, left = list[list[str]](), 0

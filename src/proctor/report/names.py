@@ -31,7 +31,7 @@ class RunName:
 
 @lru_cache(16)
 def shortened(names: tuple[str, ...], room: int) -> dict[str, str]:
-    """Leave out words until each name fits, but never one at which it parts from another."""
+    """Leave out words until each name fits, keeping the words that tell the names apart."""
     words = {name: tuple(filter(None, _WORD.findall(printable(name)))) for name in names}
     following: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)
     for own in words.values():
@@ -45,7 +45,7 @@ def shortened(names: tuple[str, ...], room: int) -> dict[str, str]:
 
 
 def _fitted(words: tuple[str, ...], kept: list[int], room: int) -> str:
-    """The word before a kept one says what that is, as in `repeat-2`, so it goes last."""
+    """Drop words until the name fits. A word before a kept one, as in `repeat-2`, goes last."""
     parts = [*words]
     spare = [n for n in reversed(range(len(words))) if n not in kept]
     spare.sort(key=lambda n: n + 1 in kept)

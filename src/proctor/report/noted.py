@@ -16,7 +16,7 @@ from proctor.store.manifest import Manifest, Table
 
 
 class Noted(Eval):
-    """It is its own dataset too."""
+    """Stands in for both the benchmark and its dataset, using the grades that the run noted."""
 
     def __init__(self, folder: Folder, manifest: Manifest, table: Table, cause: str) -> None:
         super().__init__(SampledOptions())
@@ -25,7 +25,7 @@ class Noted(Eval):
         self.cause = cause
         file = Path(str(manifest.method.get("benchmark")))
         self.is_here = self.path.exists() and (file.is_file() or self.name in benchmarks())
-        """Whether the benchmark and data are there, so that the cause is the user's to mend."""
+        """Whether the benchmark and the data both exist, so that the user can fix `cause`."""
         self.note = (
             "These grades were noted during the run, as its benchmark or data does not load."
         )

@@ -91,7 +91,7 @@ def _check(path: Path) -> None:
         and path.stem != RESULTS
         and Folder(path.parent).manifest_file.exists()
     ):
-        raise UsageError(f"{path} would pass for a submission. Save it outside the run.")
+        raise UsageError(f"{path} would be mistaken for a submission. Save it outside the run.")
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Evidence:
-    """What the tasks and their files say for themselves. The scorer gathers it as it reads them."""
+    """Hashes, times and origins from the tasks and submissions, gathered while scoring them."""
 
     task_hashes: dict[str, str] = field(default_factory=dict)
     prompt_hashes: dict[str, str] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Evidence:
 
 
 def provenance(run: "RunScore") -> Json:
-    """What is not known is null, as much is for release 1's runs and for those of other tools."""
+    """Describe how a run was made. Unknown facts are null, as many are for other tools' runs."""
     manifest, seen = run.manifest, run.evidence
     history, settings = (manifest.history, manifest.settings) if manifest else ([], {})
     latest = history[-1] if history else None
@@ -78,7 +78,7 @@ def provenance(run: "RunScore") -> Json:
 
 
 def _parameters(run: "RunScore") -> Json | None:
-    """Pick them out of an older manifest, which keeps them among the other settings."""
+    """Return the request parameters from an older manifest, which mixes them with the options."""
     benchmark, settings = run.benchmark, run.manifest.settings if run.manifest else {}
     others = {"provider", "model_name", "api_type", "prompt"}
     with contextlib.suppress(ProctorError):  # Scoring does not need the prompt's file.
@@ -88,7 +88,7 @@ def _parameters(run: "RunScore") -> Json | None:
 
 
 def _options(manifest: Manifest) -> Json:
-    """A file that is part of the experiment is given by its hash, and not by its path."""
+    """Return the run's options. A file that is part of the experiment appears as its hash."""
     return {
         name: manifest.settings.get(f"--{name}", value)
         for name, value in manifest.method.items()

@@ -21,7 +21,7 @@ from proctor.store.manifest import recorded_options
 
 
 class _Watched:
-    """Keeps the judge's fault, which a replay only counts as a missing verdict."""
+    """Wraps a judge to remember its fault, which a replay reports only as a missing verdict."""
 
     def __init__(self, judge: Referee) -> None:
         self._judge = judge
@@ -77,7 +77,7 @@ def judge_saved(
         with own_code():
             benchmark.prepare(run.dataset, ids, judge.toolchains(benchmark.languages))
         run_blocking(for_each(ids, work, lambda: 2 * judge.size))
-    if len(run.unsaved) < len(ids):  # So that a later report takes the new verdicts for current.
+    if len(run.unsaved) < len(ids):  # Record the options that gave the new verdicts.
         fields, now = type(benchmark.options).model_fields, recorded_options(benchmark.options)
         with contextlib.suppress(OSError, ProctorError), folder.amending() as amended:
             amended.method |= {name: now[name] for name in now if flag_of(fields[name]).judging}
@@ -85,7 +85,7 @@ def judge_saved(
 
 
 def _save(folder: Folder, task_id: str, before: Submission, after: Submission) -> bool:
-    """Leave the file alone if a run has the task in hand, or has added a reply since we read it."""
+    """Write the submission and return True, unless a run holds the task or has changed the file."""
     with contextlib.suppress(OSError):  # The folder may be read-only.
         folder.create()
         if claim := folder.claim(task_id):

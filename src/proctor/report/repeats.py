@@ -17,18 +17,18 @@ from proctor.report.stats import Interval, effective_size, interval
 from proctor.report.units import figure, provisional
 
 PATTERN = "repeat-*"
-"""The names of the repeats' folders, and in a path, all of them together."""
+"""Matches the repeats' folders. A path that ends in it stands for all of them together."""
 
 
 @dataclass
 class Repeats(RunScore):
-    """Its tasks hold the attempts of every repeat, so costs and counts are totals over them all."""
+    """Several repeats, scored as one run. Costs and counts are totals over all the repeats."""
 
     members: Sequence[RunScore] = field(default_factory=list)
 
     @classmethod
     def of(cls, runs: Sequence[RunScore]) -> Self:
-        """The runs must have the same `experiment`."""
+        """Join runs, which must all have the same `experiment`."""
         runs = sorted(runs, key=lambda run: run.repeat or 0)
         first, manifests = runs[0], [run.manifest for run in runs if run.manifest]
         manifest = manifests[0].model_copy(update={"repeat": None})
@@ -62,7 +62,7 @@ class Repeats(RunScore):
 
     @cached_property
     def interval(self) -> Interval | None:
-        """Repeats narrow it only as far as the tasks' scores vary from one run to the next."""
+        """The 95% interval. Repeats narrow it only as far as tasks' scores vary between runs."""
         if self.benchmark.unit or self.unsettled:
             return super().interval
         size = effective_size([task.score for task in self.tasks], len(self.runs))
@@ -70,7 +70,7 @@ class Repeats(RunScore):
 
     @cached_property
     def between_runs(self) -> float | None:
-        """Only tasks that every repeat answered count, so that an outage is not variation."""
+        """The scores' standard deviation on tasks that all answered, so an outage adds none."""
         shared = set.intersection(*({*run.answered} for run in self.runs))
         return (
             stdev(fmean(run.answered[i] for i in shared) for run in self.runs) if shared else None
@@ -117,7 +117,7 @@ def together(runs: Sequence[RunScore]) -> RunScore:
     first, *others = runs
     if odd := [run for run in others if experiment(run) != (experiment(first) or first)]:
         raise ProctorError(
-            f"{odd[0].source.path} is no repeat of {first.source.path}. Name one of them alone."
+            f"{odd[0].source.path} is not a repeat of {first.source.path}. Name just one of them."
         )
     return Repeats.of(runs) if others else first
 

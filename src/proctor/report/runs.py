@@ -25,7 +25,7 @@ class Source:
 
     path: Path
     ids: Collection[str]
-    """As `file_stem` gives them."""
+    """The ids of the tasks with a submission, in the form that `file_stem` gives."""
     read: Callable[[str], Submission]
 
     def has(self, task_id: str) -> bool:
@@ -73,20 +73,20 @@ class Run:
 
     @property
     def labels(self) -> list[str]:
-        """Whatever makes the run more than the plain question to its config."""
+        """How the run differs from a plain one, such as `3 samples` or a strategy's name."""
         benchmark = self.benchmark
         return benchmark.labels if isinstance(benchmark, Noted) else labels(benchmark)
 
 
 def open_run(path: Path, settings: OnDataset, *, or_noted: bool = False) -> Run:
     """Open a run as it was recorded, with the options in `settings` laid over that."""
-    source = open_source(path)  # A wrong folder is a likelier fault than no dataset.
+    source = open_source(path)  # Check this first, since a wrong path is the likelier mistake.
     benchmark, dataset = open_benchmark(path, settings, or_noted=or_noted)
     return Run(benchmark, dataset, source, select(benchmark, dataset, settings))
 
 
 def open_benchmark(path: Path, settings: OnDataset, *, or_noted: bool) -> tuple[Eval, Dataset]:
-    """With `or_noted`, the grades that the run noted stand in for what cannot be loaded."""
+    """Load a run's benchmark and dataset. If that fails, `or_noted` uses its noted grades."""
     try:
         manifest = Folder(path).manifest()
     except ProctorError:
@@ -125,7 +125,7 @@ def has_manifest(path: Path) -> bool:
 
 
 def is_tree(path: Path) -> bool:
-    """A result tree keeps JSON files of its own beside the run's folder."""
+    """Whether this is a result tree, which has the run in `submissions/` and other JSON beside."""
     return has_manifest(path / SUBMISSIONS) and not has_manifest(path)
 
 

@@ -76,7 +76,7 @@ class RunScore(Run):
 
     @cached_property
     def interval(self) -> Interval | None:
-        """An unfinished run's reaches up to what it would score if it solved all that is open."""
+        """The 95% interval. For an unfinished run, its top assumes every open task is solved."""
         if self.benchmark.unit:
             return None if self.unsettled else t_interval([task.score for task in self.tasks])
         best = self.score + fmean(sum(1 - t.score for t in run.unsettled) for run in self.runs)
@@ -98,7 +98,7 @@ class RunScore(Run):
 
     @cached_property
     def finished_spends(self) -> dict[str, list[Spend]]:
-        """Kept, since a page compares a run with every other."""
+        """What each finished task cost. It is cached, since the page compares all pairs of runs."""
         return {task_id: [t.spend for t in tasks] for task_id, tasks in self.finished.items()}
 
     @cached_property
@@ -195,7 +195,7 @@ def _mean_of_answers(task: TaskResult) -> float:
 
 
 def score_run(run: Run, *, reparse: bool = False, without_answers: bool = False) -> RunScore:
-    """Score from the submissions alone. Journals add only what else was paid for, and errors."""
+    """Score a run from its submissions. Journals add only errors and the cost of unsaved calls."""
     scored = RunScore(run.benchmark, run.dataset, run.source, run.ids, run.unsaved)
     try:
         scored.manifest = run.folder.manifest()
@@ -246,7 +246,7 @@ def _restore_grades(run: RunScore) -> None:
 
 @dataclass
 class _Item:
-    """A task on its way to a result."""
+    """One task's state while it is being scored."""
 
     id: str
     task: Task[Any, Any] = field(init=False)
@@ -262,7 +262,7 @@ class _Item:
 
 
 def _replayed(run: RunScore, reparse: bool) -> Iterator[_Item]:
-    """Take each step for a batch of tasks in turn, which is far quicker than a task at a time."""
+    """Load, read and replay the tasks in batches, which is far quicker than one at a time."""
 
     async def replay(items: list[_Item]) -> None:
         for item in items:
@@ -331,7 +331,7 @@ def _result(run: RunScore, item: _Item, without_answers: bool) -> TaskResult:
         result.grading += journal.unsaved(result.request_ids, grading=True)
         if result.complete:  # The job of a grader that was replaced is never collected.
             result.grading += Spend(lost_calls=sum(map(is_grading, journal.jobs)))
-        for name, call in record.calls.items():  # Its replacement has taken on its cost.
+        for name, call in record.calls.items():  # A blank reply's replacement includes its cost.
             if call.is_blank and name in journal.calls and not journal.calls[name].is_blank:
                 result.unsaved += Spend(replies=-1, cost=-call.spend.cost)
         _count_once(result)
@@ -339,7 +339,7 @@ def _result(run: RunScore, item: _Item, without_answers: bool) -> TaskResult:
 
 
 def _count_once(result: TaskResult) -> None:
-    """A plug-in may report a cost and not the reply that it is for, which the journal still has."""
+    """Drop a cost that a plug-in reports without naming its reply, if the journal has it too."""
     unnamed = [
         a
         for a in result.attempts + result.uncounted

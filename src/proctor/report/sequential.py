@@ -1,8 +1,8 @@
 """A paired test that stays valid however often it is looked at.
 
-It bets a fixed share of its wealth on each task's difference, for several shares and both signs.
-Between equal models every bet is fair, so by Ville's inequality the mean wealth ever reaches 20
-with a chance of at most 1 in 20.
+This is a betting test. Imagine gamblers who each start with a wealth of 1, back one of the two
+models, and stake a fixed share of their wealth on each task. If the models are equal, every bet is
+fair, so by Ville's inequality their mean wealth ever reaches 20 with a chance of at most 1 in 20.
 """
 
 import math
@@ -22,7 +22,7 @@ def looks(tasks: int) -> Iterator[int]:
 
 
 def evidence(differences: Sequence[float | None]) -> tuple[float, int]:
-    """Return the wealth, and the sign of the bets that hold most of it.
+    """Return the gamblers' mean wealth, and 1 if the first model is ahead or else -1.
 
     A difference lies between -1 and 1. One that is not known loses for both signs, so an outage
     can delay a decision but never cause one.

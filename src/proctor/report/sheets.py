@@ -1,4 +1,4 @@
-"""Leaderboards for programs: CSV and JSON. What is unknown is empty or null, never zero."""
+"""Leaderboards as CSV and JSON. What is unknown is empty or null, never zero."""
 
 import contextlib
 import csv
@@ -20,7 +20,7 @@ from proctor.report.scorer import RunScore
 from proctor.report.tables import OUTCOME_STYLES
 
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-"""With their full-width forms, which some spreadsheets take for them."""
+"""The characters that start a formula, and their full-width forms, which some programs accept."""
 _LONGEST_CELL = 32_000
 """Excel spills a cell of more than 32,767 UTF-16 units into the next row."""
 

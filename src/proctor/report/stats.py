@@ -65,7 +65,7 @@ def difference_interval(differences: Sequence[float], unit: str | None) -> Inter
 
 
 def paired_test(differences: Sequence[float]) -> tuple[float, str]:
-    """The two-sided p-value and the test's name. Where only signs differ, the test is exact."""
+    """Return the two-sided p-value and the test's name. With only wins and losses, it is exact."""
     if len({round(abs(d), 9) for d in differences} - {0}) > 1:
         t = fmean(differences) / _standard_error(differences)
         return _t_tails(t, len(differences) - 1), "paired t-test"
@@ -79,7 +79,7 @@ def _standard_error(values: Sequence[float]) -> float:
 
 
 def _t_tails(t: float, freedom: int) -> float:
-    """The chance that Student's t is further from 0: a finite series for whole `freedom`."""
+    """Return the chance that Student's t is further from 0 than `t`, by a finite series."""
     angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
     total, term = 0.0, math.sin(angle) * math.cos(angle) ** odd
     for k in range(odd + 2, freedom + 2, 2):

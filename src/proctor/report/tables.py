@@ -128,6 +128,8 @@ def _use(budget: Budget) -> Iterable[str]:
 
 @dataclass(frozen=True)
 class Standing:
+    """A run's state, score and cost so far: one row of the table that ends a command."""
+
     state: str
     total: int = 0
     done: int = 0
@@ -139,7 +141,7 @@ class Standing:
 
     @classmethod
     def of(cls, status: Status, total: int, run: RunScore | None) -> Self:
-        """`run` need only have the tasks with a file; the others score nothing."""
+        """Sum up a run of `total` tasks. A task that `run` leaves out scores zero."""
         if not run:
             spend = Spend(status.replies, status.spent, status.unpriced)
             return cls(status.state, status.total, status.done, spend)
@@ -148,7 +150,7 @@ class Standing:
         return cls(status.state, total, done, spend, run.score, interval, run.benchmark.unit)
 
     def as_json(self) -> Json:
-        """`score` is the mean over all the tasks, done or not."""
+        """Return the figures for --json. `score` is the mean over all the tasks, done or not."""
         return {
             "state": self.state,
             "tasks": self.total,
