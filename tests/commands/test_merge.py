@@ -262,7 +262,7 @@ def test_a_dataset_that_lies_elsewhere_on_this_machine(work, run):
     assert "Name a copy with --task_dir" in refusal(work, "a")
     assert "has other tasks" in refusal(work, "a", "--task_dir", SAMPLES)
     merged = work.proctor("merge", "a", "--into", work.out, "--task_dir", "here")
-    assert "Left out, as no task of the dataset: a/notes.json" in merged.out
+    assert "Left out, as they belong to no task of the dataset: a/notes.json" in merged.out
     assert work.score()["score"] == 4
 
 

@@ -73,7 +73,7 @@ def parse(settings: type[Options], arguments: Sequence[str], prog: str, descript
 
 
 def _details(field: FieldInfo) -> dict[str, Any]:
-    """Argparse only collects the words. The options' own class checks and converts them."""
+    """Return argparse's keywords for an option. Its Options class checks and converts the value."""
     flag = flag_of(field)
     details: dict[str, Any] = {"help": describe(field).replace("%", "%%"), "action": flag.action}
     if flag.action != "store_true":
@@ -86,7 +86,10 @@ def _details(field: FieldInfo) -> dict[str, Any]:
 
 
 def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]:
-    """Accept `_` for `-` and the reverse, and a prefix that only one of the older flags has."""
+    """Rewrite each flag in its full spelling.
+
+    `_` and `-` are interchangeable, and a flag that allows it may be cut to an unambiguous prefix.
+    """
     fields = {name: field for _, group in listed for name, field in group.items()}
     whole = {flag.replace("_", "-"): flag for n, f in fields.items() for flag in spellings(n, f)}
     older = [spellings(n, f) for n, f in fields.items() if flag_of(f).abbreviate] + [["--help"]]
@@ -97,7 +100,7 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
         if not flag.startswith("--") or flag == "--":
             return argument
         if flag == "--model" and _is_config_file(value if equals else following):
-            flag = "--models"  # It was short for --models-file before it was a flag of its own.
+            flag = "--models"  # In release 1, --model was short for --models-file.
         if argument == "--json" and any(_suits(field, following) for field in positionals):
             return "--json=-"
         fitting = [flags[0] for flags in older if any(one.startswith(flag) for one in flags)]

@@ -1,4 +1,4 @@
-"""`proctor data fetch`."""
+"""`proctor data fetch`: downloads a public dataset."""
 
 import pkgutil
 from pathlib import Path

@@ -20,7 +20,7 @@ from proctor.report.sheets import as_json
 from proctor.store.atomic import write_atomic
 
 REAL = (
-    "For a real model, put its key in .env, name it with --config, and look first with --dry-run."
+    "For a real model, put its key in .env and name it with --config. --dry-run estimates the cost."
 )
 
 

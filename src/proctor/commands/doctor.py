@@ -10,7 +10,7 @@ from proctor.judge.languages import LANGUAGES
 from proctor.judge.survey import NATIVE, trouble
 from proctor.report.console import say
 
-# A bare name means its newest judge version. On this machine they are all the same.
+# A language's bare name means its newest judge version. Without containers, all versions are alike.
 _NAMES = {key.rpartition("/")[2]: key for key in sorted(LANGUAGES)}
 _CURES = {
     "bubblewrap": "Install it (`apt install bubblewrap`) and allow user namespaces.",
@@ -25,7 +25,7 @@ def doctor(settings: Doctor) -> int:
         say("Sandboxes")
         working = [name for name in (*NATIVE, *ENGINES) if _try_sandbox(name, judging, keys[0])]
         if not working:
-            raise ProctorError("No sandbox works here. Mend one of those above.")
+            raise ProctorError("No sandbox works here. Set up one of those listed above.")
         judging = judging.replace(sandbox=working[0])
         if working[0] in ENGINES:
             say(f"Give --sandbox {working[0]} to every command that judges.")

@@ -30,7 +30,7 @@ class Line:
     task: str
     message: str
     routine: bool = False
-    """A request's start or end, which a record beside it sums up."""
+    """Whether it only marks a request's start or end. Such lines are hidden by default."""
     body: Any = None
 
     def text(self) -> Text:
@@ -71,7 +71,7 @@ class LogFile:
     def mark_interrupted(self) -> None:
         for line in self._open.values():
             line.level, line.routine = "warning", False
-            line.message += " and has no end: INTERRUPTED, unless it is still in flight"
+            line.message += " and never ended: INTERRUPTED, unless it is still in flight"
 
     def _line(self, entry: Json) -> Line:
         where = entry | _object(entry, "context")
@@ -107,7 +107,7 @@ class LogFile:
                 line.message = f"{name} was INTERRUPTED"
             case "request_failed":
                 line.level = "warning"
-                line.routine = "name" in entry  # Only such a request has a record of its failure.
+                line.routine = "name" in entry  # Proctor logs this failure again in another line.
                 line.message = f"{name} failed: {clip(str(error.get('message')))}"
             case other:
                 line.level, line.routine, line.message = "warning", False, words(str(other))

@@ -22,20 +22,20 @@ def _command(options: str, function: str, summary: str) -> registry.Command:
 
 COMMANDS = {
     "demo": _command("Demo", "demo:demo", "Run and score the samples, offline."),
-    "run": _command("Run", "run:run", "Run configs on datasets, or resume."),
+    "run": _command("Run", "run:run", "Run models on datasets, or resume a run."),
     "status": _command("Status", "status:status", "Show runs' progress and scores."),
     "task": _command("Task", "run:task", "Run one task."),
     "merge": _command("Merge", "merge:merge", "Join the folders of a run's shards."),
     "score": _command("Score", "score:score", "Score a run against its dataset."),
     "report": _command("Report", "report:report", "Rank every run, as a table or a page."),
-    "view": _command("View", "report:view", "Browse runs in a local page that follows them."),
+    "view": _command("View", "report:view", "Browse runs in a local page that updates live."),
     "compare": _command("Compare", "compare:compare", "Test the difference between two runs."),
     "show": _command("Show", "show:show", "Draw tasks and their attempts in the terminal."),
     "logs": _command("Logs", "logs:logs", "Read or follow the logs."),
     "validate": _command("Validate", "score:validate", "Check a run against its dataset."),
     "judge": _command("JudgeFile", "judge:judge", "Judge programs that were made elsewhere."),
     **registry.commands(),
-    "doctor": _command("Doctor", "doctor:doctor", "Try sandboxes and toolchains."),
+    "doctor": _command("Doctor", "doctor:doctor", "Check which sandboxes and toolchains work."),
     "models": _command("ListModels", "models:show", "List the configs, prices and keys."),
     "models check": _command("CheckModel", "models:check", "Send a config one tiny request."),
     "data fetch": _command("Fetch", "data:fetch", "Download a public dataset."),
@@ -76,8 +76,8 @@ def script(name: str) -> int:
 
 
 def _execute(command: registry.Command, arguments: Sequence[str], prog: str) -> int:
-    # By default the collector walks the SDKs' objects over and over, and once more on the way out.
-    # Nearly all that a report keeps lasts to its end, so there it finds even less.
+    # Collect garbage rarely, and not at exit: each pass walks all the SDKs' objects. A report
+    # keeps nearly everything until it ends, so it collects less often still.
     gc.set_threshold(1_000_000 if command is COMMANDS["report"] else 500_000)
     atexit.register(gc.freeze)
     try:

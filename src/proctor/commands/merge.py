@@ -1,4 +1,4 @@
-"""`proctor merge`."""
+"""`proctor merge`: joins the folders of a run's shards, and prints what they hold."""
 
 import shlex
 from collections.abc import Iterator
@@ -49,4 +49,4 @@ def _lines(run: merging.Merged) -> Iterator[str]:
         requests = count(run.uncollected, "request")
         yield f"  In jobs that are no longer needed: {requests}, which may yet be billed."
     if run.left_out:
-        yield f"  Left out, as no task of the dataset: {some(run.left_out)}."
+        yield f"  Left out, as they belong to no task of the dataset: {some(run.left_out)}."

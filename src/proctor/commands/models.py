@@ -53,7 +53,7 @@ def _key(config: ModelConfig) -> Text:
 
 def check(settings: CheckModel) -> int:
     config = Catalog(settings).config(settings.name)
-    if config.endpoint.api == "replay":  # It holds no reply to a question of ours.
+    if config.endpoint.api == "replay":  # A file of saved replies cannot answer a test question.
         providers.check(config)
         say(f"{config.name} works: its file is valid.")
         save_json(settings, lambda: {"config": config.name})

@@ -1,4 +1,4 @@
-"""The options of the commands that neither start a run nor belong to the Python API."""
+"""Each command's options. Those that the Python API shares come from `config/settings.py`."""
 
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -60,7 +60,7 @@ class Doctor(Judging):
     """What to try"""
 
     languages: tuple[str, ...] = option(
-        (), "such as rust or 202301/cpp20 (default: all)", "languages"
+        (), "the languages to try, such as rust or 202301/cpp20 (default: all)", "languages"
     )
 
 
@@ -96,7 +96,10 @@ class Fetch(Options):
     name: str = option(..., f"the dataset: {', '.join(downloads())}", "name")
     dest: Path | None = option(None, "where to put it (default: data/<name>)", "--dest")
     source: str | None = option(
-        None, "a copy to take it from; see the benchmark's page", "--source", metavar="URL|PATH"
+        None,
+        "fetch from this copy instead; see the benchmark's docs",
+        "--source",
+        metavar="URL|PATH",
     )
 
 
@@ -107,15 +110,19 @@ class Score(ScoreSettings, JsonOutput):
 class Report(Runs, JsonOutput):
     """What to write"""
 
-    html: Path | None = output_file("one page that needs no network", "--html")
-    csv: Path | None = output_file("a row a run", "--csv")
-    attempts_csv: Path | None = output_file("a row an attempt", "--attempts-csv")
+    html: Path | None = output_file("write the report as one web page that works offline", "--html")
+    csv: Path | None = output_file("write a CSV file with one row for each run", "--csv")
+    attempts_csv: Path | None = output_file(
+        "write a CSV file with one row for each attempt", "--attempts-csv"
+    )
     with_replies: bool = switch(
         "add each attempt's answer and reply to --attempts-csv", "--with-replies", abbreviate=False
     )
-    markdown: Path | None = output_file("the leaderboards and their notes", "--markdown")
+    markdown: Path | None = output_file(
+        "write the leaderboards and their notes as Markdown", "--markdown"
+    )
     json_file: Path | None = output_file(
-        "the leaderboards and each task's score; without a FILE, to standard output",
+        "write the leaderboards and tasks' scores as JSON; without a FILE, to standard output",
         "--json",
         const=STDOUT,
     )
@@ -127,22 +134,24 @@ class Report(Runs, JsonOutput):
 class View(Runs):
     """The server"""
 
-    port: int = option(0, "on 127.0.0.1 (default: any free one)", "--port")
+    port: int = option(0, "the port on 127.0.0.1 (default: any free one)", "--port")
 
 
 class Compare(OnDataset, JsonOutput):
     """What to compare"""
 
     a: Path = option(..., _RUN, "a")
-    b: Path = option(..., "another, on the same tasks", "b")
+    b: Path = option(..., "another run, on the same tasks", "b")
 
 
 class Show(OnDataset, JsonOutput):
     """What to show"""
 
-    run: Path | None = option(None, "a run; without one, the tasks of --task_dir alone", "run")
+    run: Path | None = option(
+        None, "a run's folder; without one, show the tasks of --task_dir", "run"
+    )
     failed: bool = switch("only tasks that were tried and not solved", "--failed")
-    full: bool = switch("whole prompts, reasoning, replies and tables", "--full")
+    full: bool = switch("show prompts, reasoning, replies and tables in full", "--full")
 
 
 class OneRun(OnDataset):
@@ -166,6 +175,8 @@ class Logs(Options):
     follow: bool = switch("go on printing lines as they are written", "--follow -f")
     task_id: str | None = option(None, "only this task", "--task_id", metavar="ID")
     config: str | None = option(None, "only this config", "--config")
-    level: Annotated[Level, Lower] = option("info", "only this and worse", "--level")
-    requests: bool = switch("each request's start and end too", "--requests")
-    full: bool = switch("as --requests, with what was sent and what came back", "--full")
+    level: Annotated[Level, Lower] = option(
+        "info", "only lines of this level or a more severe one", "--level"
+    )
+    requests: bool = switch("also print each request's start and end", "--requests")
+    full: bool = switch("like --requests, and also print what was sent and received", "--full")

@@ -1,4 +1,4 @@
-"""Prints docs/flags.md."""
+"""Generates docs/flags.md from the commands' options. `make docs` runs it."""
 
 import pkgutil
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`proctor run` and `proctor task`: one run in this process, or a matrix of them in children."""
+"""`proctor run` and `proctor task`: one run in this process, or several in child processes."""
 
 import shlex
 from pathlib import Path

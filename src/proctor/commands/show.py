@@ -1,4 +1,4 @@
-"""`proctor show`."""
+"""`proctor show`: draws tasks and their attempts in the terminal."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`proctor status`: what the launcher shows, from the runs' files alone."""
+"""`proctor status`: shows runs' progress and scores, from their files alone."""
 
 import asyncio
 import contextlib
@@ -54,7 +54,7 @@ def _runs(folders: dict[str, Folder]) -> dict[str, Status]:
 
 
 async def _follow(folders: dict[str, Folder], runs: dict[str, Status]) -> None:
-    """Keep `runs` current until none is going."""
+    """Show live progress and keep `runs` up to date, until every run has ended."""
     async with showing(lambda: runs):
         while any(run.is_live for run in runs.values()):
             await asyncio.sleep(REFRESH)
