@@ -109,7 +109,7 @@ def test_a_reader_that_stops_early_is_no_error(work):
     ("arguments", "cure"),
     [
         (["report", "runs", "--csv", "-", "--json"], "a file of its own"),
-        (["status", "--json", "runs"], "or - to print it"),
+        (["status", "--json=runs"], "or - to print it"),
         (["compare", "k.json", "runs/m", "--json", "k.json"], "named twice"),
         (["validate", "runs/m", "--json", "runs/m/mirror.json"], "outside the run"),
     ],

@@ -9,6 +9,7 @@ import pytest
 
 import proctor
 from proctor.core.redaction import public, public_command
+from tests.fake import error
 from tests.report.runs import amend_manifest, write_manifest, write_run
 from tests.support import KEY, PRICING, SAMPLES
 
@@ -140,6 +141,13 @@ def test_a_graders_key_is_not_needed_to_find_its_replies(work):
     flags = ("--benchmark", work.write("guarded.py", GUARDED), "--role", "grader=fake")
     assert work.run(*flags, "--answer-key", "reference_answer").code == 0
     assert work.score()["answered_tasks"] == 2
+
+
+def test_a_key_in_the_address_is_in_no_error_message(work):
+    work.fake.plays(error(404))
+    result = work.run("--limit", 1, "--base-url", f"{work.fake.url}?key={SECRET}")
+    assert result.code == 1 and SECRET not in result.out + result.err
+    assert not [f for f in work.path.parent.rglob("*.json*") if SECRET in f.read_text()]
 
 
 def test_no_key_is_in_a_label(work):

@@ -50,6 +50,8 @@ def test_score_takes_a_folder_of_repeats(work):
     assert figures["interval_95"] == pytest.approx([run["interval_low"], run["interval_high"]])
     assert (figures["total_cost"], figures["avg_cost_per_task"]) == pytest.approx((12, 0.5))
     assert figures["outcomes"]["tasks"]["solved"] == run["solved"] == 12
+    notes = work.score("--reprice", "fake")["amendments"]
+    assert [note[:9] + note[-7:] for note in notes] == [f"Repeat {n}: $4.00." for n in (1, 2, 3)]
     assert "between the 3 repeats: 25.00%" in figures["printed"].out
 
 

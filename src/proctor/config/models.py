@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -25,7 +25,7 @@ from proctor.config.pricing import USUAL_MULTIPLIERS, Pricing
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.options import Lower
-from proctor.core.redaction import keys_in, sealed
+from proctor.core.redaction import keys_in, public, sealed
 from proctor.core.replies import Cost, ToolSpec, Usage
 from proctor.core.schema import Strict
 
@@ -268,6 +268,8 @@ class ModelConfig(Strict):
         """The credentials to hide in text. A short dummy key, such as "x", would match anything."""
         secrets = [self._key or os.environ.get(self.key_variable or "", "").strip()]
         secrets += keys_in(self.endpoint.params | self.params)
+        query = parse_qsl(urlsplit(self.url or "").query)
+        secrets += [value for name, value in query if public({name: value})[name] != value]
         for part in CREDENTIAL_KEYS:
             values = self.kwargs.get(part)
             if isinstance(values, dict):

@@ -22,7 +22,10 @@ from proctor.store.manifest import recorded_pricing
 def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunScore:
     """Score a run, or a folder of repeats. `only` limits it to those tasks."""
     if folders := repeat_folders(settings.submission_dir):
-        return together([scored(settings.replace(submission_dir=one), only) for one in folders])
+        runs = [scored(settings.replace(submission_dir=one), only) for one in folders]
+        for one in runs:  # These notes give figures, which are not the whole group's.
+            one.amendments = [f"Repeat {one.repeat}: {note}" for note in one.amendments]
+        return together(runs)
     as_it_is = not (settings.rejudge or settings.reparse)
     opened = open_run(settings.submission_dir, settings, or_noted=as_it_is)
     if isinstance(opened.benchmark, Noted) and opened.benchmark.is_here:
