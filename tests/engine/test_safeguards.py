@@ -10,6 +10,7 @@ from proctor.core.cases import Judgement
 from proctor.report import rejudge
 from proctor.store import locks
 from proctor.store.folder import Folder
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -51,3 +52,17 @@ def test_new_verdicts_never_replace_a_file_that_a_run_holds_or_has_added_to(fold
     assert folder.read("t") == newer
     assert rejudge._save(folder, "t", newer, judged)
     assert folder.read("t") == judged
+
+
+def test_a_step_that_cannot_be_synced_stops_the_run(work, monkeypatch):
+    def full(path):
+        raise OSError(28, "No space left on device", str(path))
+
+    source = (ROOT / "docs/examples/arithmetic.py").read_text()
+    asking = "        reply = await"
+    work.write("mine.py", source.replace(asking, f"        await ctx.step('s', int)\n{asking}"))
+    monkeypatch.setattr("proctor.store.journal.sync", full)
+    result = work.run(
+        "--benchmark", "mine.py", "--data_dir", ROOT / "docs/examples/arithmetic.jsonl"
+    )
+    assert "stopped" in result.out and "Free some space" in result.err and not work.fake.requests

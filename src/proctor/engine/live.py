@@ -1,8 +1,9 @@
 """Fills the gaps of a running task: each reply, verdict and step is on disk before it is used."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from proctor.core.benchmark import Question
@@ -33,6 +34,7 @@ class LiveTask:
     clock: TaskClock
     calls_at_once: asyncio.Semaphore
     on_reply: Callable[[RecordedCall], None]
+    _replacing: set[str] = field(default_factory=set)
 
     async def buy(
         self, question: Question, request_hash: str, labels: Mapping[str, int]
@@ -43,7 +45,8 @@ class LiveTask:
             raise NoReply
         blank = self.record.calls[name].reply if name in self.record.calls else None
         # The reply that replaces a blank one carries its cost.
-        if blank and blank.usage and blank.cost:
+        if blank and blank.usage and blank.cost and name not in self._replacing:
+            self._replacing.add(name)  # Only once, however often the benchmark asks again.
             journal.charged[name].append((blank.usage, blank.cost))
         config, context = question.sent_with(client.config), dict[str, Any](labels)
         if role != "main":
@@ -55,15 +58,15 @@ class LiveTask:
                 call.role = context.get("role")
                 await client.ask(call)
         except TooLong:
-            self._write(
-                lambda: journal.overflowed(name, request_hash, own_messages(question.messages))
-            )
+            with self._writing():
+                journal.overflowed(name, request_hash, own_messages(question.messages))
         self.on_reply(journal.calls[name])
         return journal.calls[name]
 
     async def stepped(self, name: str, value: Any) -> None:
-        self._write(lambda: self.journal.stepped(name, value))
-        await self.journal.sync()
+        with self._writing():
+            self.journal.stepped(name, value)
+            await self.journal.sync()
 
     async def execute(
         self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
@@ -98,9 +101,11 @@ class LiveTask:
         self.log.record("INFO", f"Judged: {judgement.passed} of {len(suite)} cases accepted")
         return judgement
 
-    def _write(self, write: Callable[[], None]) -> None:
+    @contextlib.contextmanager
+    def _writing(self) -> Generator[None]:
+        """Stop the run if the journal cannot be written."""
         try:
-            write()
+            yield
         except OSError as error:
             self.stop.because(cannot_write(error))
             raise NoReply from error

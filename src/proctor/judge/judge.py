@@ -100,7 +100,7 @@ class Judge:
 
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(width, workers.size, len(suite))):
+                for _ in range(min(max(width, 1), workers.size, len(suite))):
                     group.create_task(work())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
