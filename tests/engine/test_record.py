@@ -58,6 +58,7 @@ def kill_at_write(patch, number):
             target = arguments[0]
             name = Path(f"/proc/self/fd/{target}").readlink() if isinstance(target, int) else target
             is_ours = "submissions" in str(name) and "/runs/" not in str(name)
+            is_ours &= not (isinstance(target, int) and "manifest" in name.name)  # No run yet.
             if is_ours and os.getpid() != parent and next(writes) == number:
                 os.kill(os.getpid(), signal.SIGKILL)
             return done
