@@ -70,7 +70,7 @@ def test_one_task_overwrites_with_one_flag(work):
         ("run --config fake --cost-limit nan", 2, "finite number"),
         ("run --config fake --log-level INFO", 2, "--log-level"),
         ("run --config search-basline", 1, "Did you mean search-baseline"),
-        ("run --config a,b", 1, "one name"),
+        ("run --config a,b", 1, "--configs A B"),
         ("run --config gpt-4o-2024-11-20", 1, "Set OPENAI_API_KEY"),
         ("run --config fake --task_id miror", 1, "Did you mean mirror"),
         ("run --config fake --task_list_file none.txt", 1, "Cannot read none.txt"),
