@@ -80,7 +80,7 @@ def test_an_errored_attempt_is_found_and_a_private_page_still_counts_causes(work
     run(work, "--data_dir", work.tasks(1), "--save_submission_dir", "runs/m")
     page.goto(publish(work) + "#with=errored")
     page.click("#step")
-    expect(page.locator(".sought").first).to_contain_text("Odd request")
+    expect(page.locator(".sought").first).to_contain_text("Test 1, attempt 2: HTTP 400: Odd")
     page.goto("about:blank")
     page.goto(publish(work, "--no-transcripts") + "#with=truncated")
     assert page.text_content("#count") == "1 truncated attempt in 1 of 1 task"
@@ -120,6 +120,10 @@ def test_the_address_restores_the_view_and_says_what_is_not_there(work, page):
         page.goto(f"{address}#{key}=<b>gone")
         expect(page.locator("#missing")).to_have_text(f"There is no {what} “<b>gone” here.")
         expect(page.locator("#missing")).to_be_in_viewport()
+        page.select_option("[name=order]", "hardest")
+        assert (page.text_content("#missing"), "gone" in page.url) == ("", False)
+    page.goto(f"{address}#a=weak&b=weak")
+    expect(page.locator("#pair-hint")).to_have_text("Choose two different runs.")
     page.goto(f"{address}#board=ARC%3A+samples&task=mirror&run=gone")
     expect(page.locator("#task-missing")).to_have_text("There is no run “gone” here.")
 
@@ -171,6 +175,10 @@ def test_repeats_keep_their_place_and_compare_as_the_command_does(work, page):
         page.select_option("[name=show]", show)
         assert tasks(page) == found[show]
     assert found["only_a"] == IDS[3:6]
+    work.write(f"runs/r/repeat-1/{IDS[7]}.json", [{"attempt_1": None, "attempt_2": None}])
+    expect(page.locator(".ranks [data-key='r/repeat-1'] a.wrong")).to_have_text("7 wrong")
+    page.click(".ranks [data-key='r/repeat-1'] a.wrong")
+    assert tasks(page) == IDS[2:]
 
 
 def test_what_an_agent_ran_is_shown_before_its_reply(work):

@@ -12,6 +12,7 @@ from proctor.core.results import Outcome
 from tests.report.runs import DATASET, IDS, Contest, write_contest, write_manifest, write_run
 from tests.report.test_page import publish, serve, tasks
 from tests.report.test_playback import game
+from tests.support import SAMPLES
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +63,29 @@ def test_the_live_view_keeps_the_task_the_scroll_the_focus_and_the_filters(work,
     expect(page.locator("#grid [data-key=mirror] a")).to_be_focused()
 
 
+def test_the_place_is_kept_when_a_new_leaderboard_takes_the_title(work, page):
+    write_run(work, "m", 0, 1, reply="Hmm.\n" * 500)
+    write_manifest(work, "m", shutil.copytree(SAMPLES, work.path / "old/my/tasks"))
+    page.set_viewport_size({"width": 1100, "height": 260})
+    page.goto(serve(work, "runs")[0] + "#with=wrong")
+    page.click(".provenance > summary")
+    page.evaluate("document.querySelector('#grid-frame').scrollTop = 999")
+    page.click(f"#grid [data-key={IDS[-1]}] a")
+    page.focus(".sought .reply summary")
+    page.evaluate("window.focused = document.activeElement")
+    address, (_, *before) = page.url, page.evaluate(PLACE)
+    assert all(before)
+
+    write_manifest(work, "n", shutil.copytree(SAMPLES, work.path / "new/my/tasks"))
+    work.write(f"runs/n/{IDS[0]}.json", Path(f"runs/m/{IDS[0]}.json").read_text())
+    expect(page.locator("h1:visible")).to_have_text("ARC: my/tasks (2)")
+    assert page.evaluate(PLACE)[1:] == before
+    page.goto("about:blank")
+    page.goto(address)
+    expect(page.locator("#task-runs a")).to_have_text(["m"])
+    assert page.locator(".alert").count() == 0
+
+
 def test_the_live_view_starts_empty_and_says_when_a_fetch_fails(work, page):
     Path("runs").mkdir()
     page.goto(serve(work, "runs", *DATASET)[0])
@@ -74,10 +98,18 @@ def test_the_live_view_starts_empty_and_says_when_a_fetch_fails(work, page):
     page.route("**/*", lambda route: route.abort())
     expect(page.locator("#task .connection")).to_contain_text("does not answer")
     assert page.text_content("#pulse") == "Disconnected"
+    assert page.locator("#task .alert:visible").count() == 1
     page.unroute_all()
     page.wait_for_selector("#attempts .picture")
     expect(page.locator(".alert")).to_have_count(0)
     assert page.text_content("#pulse") == "Live"
+
+
+def test_the_live_view_says_what_a_plug_in_raised(work, page, contest, monkeypatch):
+    monkeypatch.setattr(Contest, "describe", lambda *_: 1 / 0)
+    write_contest(work, "c", [10])
+    page.goto(serve(work, "runs")[0] + f"#task={IDS[0]}")
+    expect(page.locator("#task-trouble")).to_contain_text("ZeroDivisionError")
 
 
 def test_a_game_that_goes_on_stays_at_the_readers_frame(work, page, contest, monkeypatch):

@@ -93,6 +93,7 @@ def _grid(board: Board) -> Json:
             "name": board.full_name(entry),
             "cells": [_cell(task, board.unit) for task in entry.run.tasks],
             "finished": [*_finished(entry)] if entry.repeats else None,
+            "failures": [*_failures(entry)] if entry.repeats else None,
         }
         for entry in board.entries
     ]
@@ -115,6 +116,12 @@ def _finished(entry: LeaderboardRow) -> Iterator[tuple[float, bool] | None]:
     for task in entry.run.tasks:
         results, is_solved = entry.run.finished.get(task.id), task.id in entry.run.solved
         yield (round(fmean(r.score for r in results), 6), is_solved) if results else None
+
+
+def _failures(entry: LeaderboardRow) -> Iterator[list[Outcome]]:
+    """Yield, for each task, the outcomes of the repeats that did not solve it."""
+    for results in zip(*(run.tasks for run in entry.run.runs), strict=True):
+        yield [result.outcome for result in results if result.outcome is not Outcome.SOLVED]
 
 
 def _kind(attempt: AttemptResult) -> str:

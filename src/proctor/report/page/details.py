@@ -85,9 +85,10 @@ class Detail:
         self._task = self._task or [*map(self._section, about)]
         made = [section for section in sections if section.outcome]
         numbers = _attempt_numbers(made, result.attempts)
+        titles = {n: s.title for s, n in zip(made, numbers, strict=True) if numbers.count(n) == 1}
         return {
             "errors": [
-                (f"{attempt.name}: {attempt.reason}", n)
+                (f"{titles.get(n, attempt.name)}: {attempt.reason}", n)
                 for n, attempt in enumerate(result.attempts, 1)
                 if attempt.outcome is Outcome.ERRORED and attempt.reason
             ],

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
 
+from proctor.config.plugins import blame
 from proctor.core.errors import ProctorError, printable
 from proctor.report.leaderboard import Found
 from proctor.report.page.build import live_page
@@ -72,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer()
         except (ProctorError, OSError) as error:
             self._send(HTTPStatus.INTERNAL_SERVER_ERROR, printable(str(error)).encode())
+        except Exception as error:  # A plug-in's `describe` may raise anything.
+            self._send(HTTPStatus.INTERNAL_SERVER_ERROR, printable(blame(error)).encode())
 
     def _answer(self) -> None:
         route, _, query = self.path.partition("?")

@@ -6,7 +6,10 @@ const CLOSED = { task: "", run: "", beside: "", attempt: "" };
 const readData = (page) => JSON.parse(page.querySelector("#data").textContent);
 let data = readData(document);
 
-/** What the address asks for, as far as the page has it. `missing` says what it does not have. */
+/**
+ * What to show. `asked` is the address as given, `valid` is the part of it that this page has,
+ * and `missing` holds a message for each other part.
+ */
 let view = null;
 
 function readAddress() {
@@ -14,35 +17,38 @@ function readAddress() {
   const asked = Object.fromEntries(["board", ...FILTERS, ...Object.keys(CLOSED)].map((key) => [key, given.get(key) ?? ""]));
   const hasTask = ({ ids }) => ids.includes(asked.task);
   const hasRun = ({ runs }) => runs.some(({ aliases }) => aliases.includes(asked.run || asked.in || asked.a));
-  const tests = [({ title }) => title === asked.board, (one) => hasTask(one) && hasRun(one), hasTask, hasRun];
+  const hasTitle = ({ title }) => title === asked.board;
+  // A run is surer than a title, which can pass to another leaderboard as runs are added.
+  const tests = [(one) => hasRun(one) && (!asked.task || hasTask(one)), hasTitle, hasTask, hasRun];
   const board = tests.map((test) => data.boards.find(test)).find(Boolean) ?? data.boards[0];
   if (!board) return null;
 
-  const missing = [];
+  const [missing, valid] = [[], { ...asked }];
   const known = (key, what, found) => {
     if (asked[key] && !found) missing.push(`There is no ${what} “${asked[key]}” here.`);
+    if (!found) valid[key] = "";
     return found || null;
   };
   const runOf = (key) => known(key, "run", board.runs.find(({ aliases }) => aliases.includes(asked[key])));
   const choice = (key, values) => known(key, "filter", values.includes(asked[key]) && asked[key]) ?? "";
-  known("board", "leaderboard", board.title === asked.board);
+  known("board", "leaderboard", data.boards.some(hasTitle));
   const [a, b, within, run, beside] = ["a", "b", "in", "run", "beside"].map(runOf);
   const pair = a && b && a !== b ? [a, b] : null;
   const task = known("task", "task", hasTask(board) && asked.task);
-  const found = { asked, board, missing, a, b, pair, task, beside, runs: pair ?? board.runs };
+  const found = { asked, valid, board, missing, a, b, pair, task, beside, runs: pair ?? board.runs };
   found.within = found.runs.includes(within) ? within : null;
   found.run = run ?? found.within ?? found.runs[0];
   found.show = choice("show", showOptions(pair).map(([value]) => value));
   found.kind = choice("with", data.kinds);
   found.order = choice("order", ["hardest", "easiest"]);
-  const attempts = task ? found.run.cells[board.ids.indexOf(task)][3] : "";
-  found.attempt = known("attempt", "attempt", attempts[asked.attempt - 1] && +asked.attempt);
+  const attempts = task && found.run.cells[board.ids.indexOf(task)][3];
+  found.attempt = task && known("attempt", "attempt", attempts[asked.attempt - 1] && +asked.attempt);
   return found;
 }
 
-/** The address of this view with some changes. An empty value is left out. */
+/** The address of this view with some changes. It leaves out what is empty or missing. */
 function link(changes) {
-  const entries = Object.entries({ ...view.asked, board: view.board.title, ...changes });
+  const entries = Object.entries({ ...view.valid, board: view.board.title, ...changes });
   return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
 }
 

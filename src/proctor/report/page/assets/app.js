@@ -5,8 +5,9 @@ const POLL_MS = 1500;
 function route() {
   view = readAddress();
   if (view && data.mode === "live" && !(view.asked.board && (view.asked.run || !view.task))) {
-    // New results may change which leaderboard and run come first.
-    history.replaceState(null, "", link(view.task ? { run: view.asked.run || view.run.label } : {}));
+    // Name the leaderboard and the run, since new results may change which ones come first.
+    const { asked, board, task, run } = view;
+    history.replaceState(null, "", link({ ...asked, board: asked.board || board.title, run: asked.run || (task && run.label) }));
     view = readAddress();
   }
   const title = view?.board.title;
@@ -33,10 +34,18 @@ function update(text) {
   // A leaderboard's title may change when another of the same name appears.
   const same = data.boards.filter(({ runs }) => runs.some(({ aliases }) => aliases.some((label) => labels.has(label))));
   const { title } = same.find((board) => board.title === view.board.title) ?? same[0] ?? {};
-  if (title && title !== view.board.title) history.replaceState(null, "", link({ board: title }));
+  if (title && title !== view.board.title) retitle(title);
   for (const node of page.querySelectorAll(".board")) node.hidden = node.dataset.key !== title;
   for (const part of page.querySelectorAll("[data-live]")) patch(document.getElementById(part.id), [...part.childNodes]);
   route();
+}
+
+/** Give the shown leaderboard a new title, so that an update does not take it for another one. */
+function retitle(title) {
+  const swapped = new Map([[view.board.title, title], [title, view.board.title]]);
+  for (const { dataset } of document.querySelectorAll(".board, .top nav a")) dataset.key = swapped.get(dataset.key) ?? dataset.key;
+  grid.address = link({ ...CLOSED, board: title });
+  history.replaceState(null, "", link({ ...view.asked, board: title }));
 }
 
 async function follow(known = "") {

@@ -10,6 +10,7 @@ function showComparison() {
   offer($("#pair").elements.a, runs, a?.label ?? "");
   offer($("#pair").elements.b, runs, b?.label ?? "");
   $("#comparison").hidden = !pair;
+  patch($("#pair-hint"), a && a === b && "Choose two different runs.");
   if (!pair) return (compared = null);
 
   const only = ["only_a", "only_b", "differ"].map((show) => {

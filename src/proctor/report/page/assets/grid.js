@@ -16,7 +16,10 @@ function finished(run, row) {
 }
 
 const solvedAlone = (row, one, other) => finished(one, row)?.[1] && finished(other, row)?.[1] === false;
-const has = (row, runs, outcome) => runs.some((run) => run.cells[row][0] === outcome);
+
+/** Whether a run has this outcome on a task. A failure counts if any repeat has it, as on the leaderboard. */
+const has = (row, runs, outcome) =>
+  runs.some((run) => run.cells[row][0] === outcome || run.failures?.[row].includes(outcome));
 
 const TASK_TESTS = {
   "": () => true,

@@ -36,7 +36,7 @@ async function showTask() {
     opened = { from: document.activeElement, task };
     dialog.showModal();
   }
-  const place = JSON.stringify([board.title, task, run.label, runs.map(({ label }) => label), attempt]);
+  const place = JSON.stringify([task, run.label, runs.map(({ label }) => label), attempt]);
   const state = JSON.stringify(runs.map(({ cells }) => cells[row]));
   if (place === shown?.place && state === shown.state) return;
   const now = (shown = { task, run: run.label, place, state });
