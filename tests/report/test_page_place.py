@@ -25,8 +25,8 @@ PLACE = """() => [
     document.querySelector(".provenance:not([hidden] *)").open,
 ]"""
 CLIPPED = """() => [...document.querySelectorAll("html, body *")].filter((node) => {
-    const mayScroll = innerWidth > 900 ? ", .listing, .notes" : "";
-    if (!node.checkVisibility() || node.closest(`select, #grid-frame${mayScroll}`)) return false;
+    const mayScroll = innerWidth > 900 ? ", #grid-frame, .listing, .notes" : "";
+    if (!node.checkVisibility() || node.closest(`select${mayScroll}`)) return false;
     const { left, right } = node.getBoundingClientRect();
     const scrolls = node.offsetWidth && node.scrollWidth > node.clientWidth + 1;
     return scrolls || left < -1 || right > innerWidth + 1;
@@ -126,7 +126,7 @@ def test_a_game_that_goes_on_stays_at_the_readers_frame(work, page, contest, mon
     expect(page.locator(".story")).to_contain_text("Action 10")
 
 
-@pytest.mark.parametrize(("width", "runs"), [(390, 3), (390, 20), (910, 3)])
+@pytest.mark.parametrize(("width", "runs"), [(390, 5), (390, 20), (910, 3)])
 def test_nothing_is_clipped_on_a_small_screen(work, page, contest, monkeypatch, width, runs):
     long = "a_config_with_a_very_long_name_" * 3
     exhibits = [game(3), Curve(long, [1e12, None, 5], 0), Passage(long, long, "code", (3, 5))]
@@ -134,7 +134,8 @@ def test_nothing_is_clipped_on_a_small_screen(work, page, contest, monkeypatch, 
         Listing(long, [f"column {n}" for n in range(k)], [[long, *range(k - 1)]]) for k in (4, 7)
     ]
     monkeypatch.setattr(Contest, "describe", lambda *_: [Section(long, exhibits, Outcome.WRONG)])
-    totals = [f"{'method':20}{'mean performance':>30}{'rank':>30}", f"{'a':20}{1:30}{2:30}"]
+    totals = ["problem  absolute  relative  rank  performance", f"a{f'  {10**15}' * 4}  best"]
+    totals += ["", "  strict  legacy", f"{long}  50.00%  50.00%", long]
     monkeypatch.setattr(Contest, "sum_up", lambda *_: Totals({}, totals))
     write_contest(work, "c", [1234567])
     for n in range(runs):
@@ -153,6 +154,7 @@ def test_nothing_is_clipped_on_a_small_screen(work, page, contest, monkeypatch, 
         page.evaluate("for (const node of document.querySelectorAll('details')) node.open = true")
         assert page.evaluate(CLIPPED) == []
     assert page.locator("#tasks span:visible", has_text=long).count() == runs
+    assert page.locator(".totals [data-label=performance]").text_content() == str(10**15)
 
 
 def test_every_control_is_reached_by_tab_and_shows_the_focus(work, page):

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 from typing import get_args
@@ -42,6 +43,7 @@ SCRIPTS = (
 TEXT_ROOM = 24_000_000
 """Characters of prompts, replies and programs that one file holds, shared evenly among tasks."""
 
+PHONE_COLUMNS = 4
 
 KINDS = (
     "wrong",
@@ -148,6 +150,17 @@ def _lines(fact: object) -> list[str]:
     ]
 
 
+def _tables(lines: Sequence[str]) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """Split a benchmark's printed totals into tables for a phone, each as headings and rows.
+
+    Only a table too broad for a phone has headings, which then label each figure in its rows.
+    """
+    split = (re.split(" {2,}", line) for line in lines)
+    for _, group in groupby(split, lambda texts: len(texts) > 1):
+        first, *rest = group
+        yield (first, rest) if rest and len(first) > PHONE_COLUMNS else ([], [first, *rest])
+
+
 def _joined(names: Sequence[str]) -> str:
     return "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in names)
 
@@ -165,8 +178,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters.update(words=words, query=partial(urlencode, errors="replace"))
-    jinja.filters["columns"] = re.compile(" {2,}").split
+    jinja.filters.update(words=words, tables=_tables, query=partial(urlencode, errors="replace"))
     jinja.globals.update(version=__version__, outcomes=[*OUTCOME_STYLES], cells=cells)
     jinja.globals.update(plot=plot, label_of=label_of, provenance=_provenance)
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -2,7 +2,9 @@
 
 const PAGE = 60; // Rows are drawn as they are scrolled to: thousands of cells take seconds.
 const OUTCOMES = ["solved", "wrong", "unparsed", "errored", "not_run"];
-const [MANY_RUNS, LONG_NAME] = [11, 26];
+const FEW_RUNS = 5; // More have no room for long names, or for a column each on a phone.
+const MANY_RUNS = 11; // More have their names set on end.
+const LONG_NAME = 26;
 const filters = $("#filters").elements;
 
 /** `rows` are the tasks that pass the filters, and `stops` the attempts, as [row, run, attempt]. */
@@ -102,7 +104,8 @@ function drawGrid() {
   grid.limit = Math.max(grid.limit, at + 1); // New results may have moved the focused row down.
   $("#grid").style.setProperty("--runs", runs.length);
   $("#tasks").classList.toggle("crowded", isCrowded);
-  $("#tasks").classList.toggle("numbered", runs.length > 5 && runs.some(({ name }) => name.length > LONG_NAME));
+  $("#tasks").classList.toggle("numbered", runs.length > FEW_RUNS && runs.some(({ name }) => name.length > LONG_NAME));
+  $("#tasks").classList.toggle("wrapped", runs.length > FEW_RUNS);
   patch($("#grid-key"), runs.map((run) => html("div", {}, named(run))));
   patch($("#grid thead tr"), html("th", {}, "Task"), heads);
   patch($("#grid tbody"), grid.rows.slice(0, grid.limit).map(gridRow));
