@@ -15,7 +15,10 @@ from proctor.strategies.refine import Candidate, Search
 
 
 def describe(problem: Problem, submission: AleSubmission, made: AttemptResult) -> list[Section]:
-    """Steps count from 0, the chosen sample, as they do in the files of the result tree."""
+    """Return the sections that show a problem's search.
+
+    Steps count from 0, the chosen sample, as they do in the files of the result tree.
+    """
     search, finals = submission.search, made.detail or {}
     steps = {method: _step_of(final, search) for method, final in finals.items()}
     submitted = next(reversed(steps.values()), None)
@@ -68,7 +71,7 @@ def _private(finals: dict[str, Final], steps: dict[str, int | None]) -> list[Exh
 
 
 def _choice(method: str) -> str:
-    """`self_refine_4` has four versions to choose from, which are steps 0 to 3."""
+    """Name the steps that a method chooses from, such as "0 to 3" for `self_refine_4`."""
     versions = method.rpartition("_")[2]
     return f"0 to {int(versions) - 1}" if versions.isdecimal() and versions != "1" else "0"
 

@@ -58,12 +58,15 @@ def _failure(task: AppsTask, judgement: Judgement) -> list[Exhibit]:
 
 
 def _difference(case: CaseResult, wanted: str, *, is_text: bool) -> Json | None:
-    """The judge notes the difference if it keeps too little of the output to find it later."""
+    """Return where a wrong output first differs from the expected one.
+
+    The judge notes that place itself when it keeps too little of the output to find it later.
+    """
     if "difference" in case.facts or case.verdict is not Verdict.WRONG_ANSWER or not is_text:
         return case.facts.get("difference")
     if len(case.output) <= KEPT:
         return difference.in_text(case.output, wanted)
-    # An older verdict has only the two ends, so a difference counts only before the cut.
+    # An older verdict kept only the output's two ends, so trust only a difference before the cut.
     words = case.output[: KEPT // 2].split()[:-1]
     is_seen = not same_tokens(" ".join(words), " ".join(wanted.split()[: len(words)]), real=True)
     return difference.in_text(case.output, wanted) if is_seen else None

@@ -28,7 +28,10 @@ _NO_ANSWER = {
 def describe(
     task: ArcTask, saved: Submission, result: TaskResult, record: Record | None
 ) -> list[Section]:
-    """Give the `record` of a run with a strategy, whose attempts each have many calls."""
+    """Return the sections that show a task and its attempts.
+
+    `record` is needed only under a strategy, where an attempt has many calls.
+    """
     examples = [
         Section(f"Example {n}", [Picture("Input", given), Picture("Output", wanted)])
         for n, (given, wanted) in enumerate(task.problem.train, 1)
