@@ -21,8 +21,8 @@ class UnknownConfig(ProctorError):
 
 def missing_extra(feature: str, extra: str) -> ProctorError:
     return ProctorError(
-        f"{feature} needs the {extra} extra. Install Proctor again with [{extra}] after its path or "
-        f'wheel, as in `pip install ".[{extra}]"`. In a checkout, `make extras` adds them all.'
+        f"{feature} needs the {extra} extra. Install Proctor again with [{extra}] after its path "
+        f'or wheel, as in `pip install ".[{extra}]"`. In a checkout, `make extras` adds them all.'
     )
 
 
