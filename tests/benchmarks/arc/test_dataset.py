@@ -1,10 +1,12 @@
 import io
 import json
 import re
+import weakref
 import zipfile
 
 import pytest
 
+from proctor.benchmarks.arc.dataset import MAX_CACHED, open_dataset
 from tests.fake import Act, oracle
 from tests.fake.http import Server
 from tests.support import ROOT, SAMPLES
@@ -200,3 +202,11 @@ def test_a_bad_download_leaves_nothing_behind(work, content):
     assert result.code == 1
     assert "x.zip" in result.err
     assert not list(work.path.glob("data/*"))
+
+
+@pytest.mark.parametrize(("size", "is_held"), [(MAX_CACHED, True), (MAX_CACHED + 1, False)])
+def test_tasks_stay_in_memory_only_if_the_whole_set_fits_in_the_cache(tmp_path, size, is_held):
+    for number in range(size):
+        (tmp_path / f"{number}.json").write_text(MIRROR)
+    puzzle = weakref.ref(open_dataset(tmp_path).load("0").problem)
+    assert (puzzle() is not None) == is_held

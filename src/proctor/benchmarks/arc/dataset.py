@@ -24,6 +24,8 @@ Grid = list[list[int]]
 
 MAX_SIDE = 200
 """ARC's own grids stop at 30; sets made in its format go somewhat further."""
+MAX_CACHED = 500
+"""The largest set whose tasks are cached. In a larger one, each would be evicted before its use."""
 _OPENING = re.compile(rb'\W*(train|test)\W*(in|out)put"\s*:\s*\[\s*\[\s*\d')
 FETCH = "`proctor data fetch arc-agi-1` gets the real tasks."
 
@@ -68,10 +70,11 @@ class TaskFolder:
         stamp, file = None, self._files[task_id]
         with contextlib.suppress(OSError):  # Reading it will say what is wrong.
             stamp = (stat := file.stat()).st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        return _read_file(task_id, file, stamp)
+        read = _read_file if len(self.ids) <= MAX_CACHED else _read_file.__wrapped__
+        return read(task_id, file, stamp)
 
 
-@lru_cache(maxsize=500)
+@lru_cache(MAX_CACHED)
 def _read_file(task_id: str, file: Path, stamp: object) -> ArcTask:
     """Read a task's file, and cache it, since a run loads each task both to plan and to ask.
 
