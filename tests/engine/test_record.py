@@ -232,18 +232,24 @@ def test_a_reply_in_flight_lands_when_its_sibling_fails_or_its_caller_gives_up(w
 
 
 def test_the_order_of_arrival_is_replayed_in_each_branch(work):
+    arrived = {f"{side}{n}": threading.Event() for side in "ab" for n in range(3)}
+    waits_for = {"a2": "a1", "a0": "a2", "b0": "b2", "b1": "b0"}
+
     async def race(ctx, side):
-        asks = (ctx.ask(f"{side}{n}", f"{side}{n}") for n in range(3))
-        return [reply.text async for reply in ctx.as_completed(*asks)]
+        asks, order = (ctx.ask(f"{side}{n}", f"{side}{n}") for n in range(3)), []
+        async for reply in ctx.as_completed(*asks):
+            order.append(reply.text)
+            arrived[reply.text].set()
+        return order
 
     async def solve(self, problem, ctx):
         orders = await ctx.gather(race(ctx, "a"), race(ctx, "b"))
         await ctx.ask("last", str(orders))
         return orders
 
-    delays = {"a0": 0.9, "a1": 0.3, "a2": 0.6, "b0": 0.6, "b1": 0.9, "b2": 0.3}
+    holds = {name: arrived[before] for name, before in waits_for.items()}
     work.fake.script = lambda s: (
-        Act(s.prompt, delay=delays[s.prompt]) if s.prompt in delays else error(500)
+        Act(s.prompt, hold=holds.get(s.prompt)) if s.prompt in arrived else error(500)
     )
     assert run(benchmark(solve)).state == "incomplete"
     first = work.fake.requests[-1].prompt
