@@ -60,6 +60,7 @@ def meant(entry):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_every_config_that_users_have_sends_what_its_author_meant(work, monkeypatch):
     from tests.providers.agents import standins
 

@@ -25,7 +25,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("data", "tasks", "pairs"), [(V1, 400, 419), slow(V2, 120, 167)])
+@pytest.mark.parametrize(("data", "tasks", "pairs"), [slow(V1, 400, 419), slow(V2, 120, 167)])
 def test_the_search_baseline_runs_a_whole_set(work, data, tasks, pairs):
     assert work.run("--data_dir", data, config="search-baseline").code == 0
     results = work.score()
