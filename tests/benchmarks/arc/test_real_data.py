@@ -21,11 +21,8 @@ def expected(folder):
     return json.loads((folder.parent / f"{folder.name}.expected.json").read_text())
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize(("data", "tasks", "pairs"), [slow(V1, 400, 419), slow(V2, 120, 167)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("data", "tasks", "pairs"), [(V1, 400, 419), (V2, 120, 167)])
 def test_the_search_baseline_runs_a_whole_set(work, data, tasks, pairs):
     assert work.run("--data_dir", data, config="search-baseline").code == 0
     results = work.score()
@@ -33,9 +30,10 @@ def test_the_search_baseline_runs_a_whole_set(work, data, tasks, pairs):
     assert results["score"] == (17 if data == V1 else 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wire", "data", "tasks", "pairs"),
-    [slow("chat", V1, 400, 419), *(slow(wire, V2, 120, 167) for wire in WIRES if wire != "chat")],
+    [("chat", V1, 400, 419), *((wire, V2, 120, 167) for wire in WIRES if wire != "chat")],
 )
 def test_a_whole_set_arrives_through_a_failing_provider(work, wire, data, tasks, pairs):
     """test_faults.py does the same on the samples, with every wire, plain and streamed."""

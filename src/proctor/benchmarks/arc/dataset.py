@@ -25,7 +25,7 @@ Grid = list[list[int]]
 MAX_SIDE = 200
 """ARC's own grids stop at 30; sets made in its format go somewhat further."""
 MAX_CACHED = 500
-"""The largest set whose tasks are cached. In a larger one, each would be evicted before its use."""
+"""How many tasks the cache holds. A larger set skips it, as no task would stay until its reuse."""
 _OPENING = re.compile(rb'\W*(train|test)\W*(in|out)put"\s*:\s*\[\s*\[\s*\d')
 FETCH = "`proctor data fetch arc-agi-1` gets the real tasks."
 
@@ -68,10 +68,11 @@ class TaskFolder:
 
     def load(self, task_id: str) -> ArcTask:
         stamp, file = None, self._files[task_id]
+        if len(self.ids) > MAX_CACHED:
+            return _read_file.__wrapped__(task_id, file, stamp)
         with contextlib.suppress(OSError):  # Reading it will say what is wrong.
             stamp = (stat := file.stat()).st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        read = _read_file if len(self.ids) <= MAX_CACHED else _read_file.__wrapped__
-        return read(task_id, file, stamp)
+        return _read_file(task_id, file, stamp)
 
 
 @lru_cache(MAX_CACHED)
