@@ -6,14 +6,16 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-import openai
-from openai._streaming import ServerSentEvent
-
 from proctor.config.models import ModelConfig
 from proctor.core.files import Json
 from proctor.providers.jobs import EVERY_ITEM, Jobs, Results, json_lines
+from proctor.providers.lazy import on_demand
 from proctor.providers.usage import tokens
 from proctor.providers.wire import SdkWire
+
+with on_demand("openai.types"):
+    import openai
+    from openai._streaming import ServerSentEvent
 
 DONE = {"type": "[DONE]"}
 SMALLER = "Lower batch_size in provider_config.yml, or run fewer tasks with --max-concurrency."
