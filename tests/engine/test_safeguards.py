@@ -61,7 +61,7 @@ def test_a_step_that_cannot_be_synced_stops_the_run(work, monkeypatch):
     source = (ROOT / "docs/examples/arithmetic.py").read_text()
     asking = "        reply = await"
     work.write("mine.py", source.replace(asking, f"        await ctx.step('s', int)\n{asking}"))
-    monkeypatch.setattr("proctor.store.journal.sync", full)
+    monkeypatch.setattr("proctor.store.syncing.sync_file", full)
     result = work.run(
         "--benchmark", "mine.py", "--data_dir", ROOT / "docs/examples/arithmetic.jsonl"
     )

@@ -213,7 +213,7 @@ class ModelConfig(Strict):
 
     @property
     def max_output_tokens(self) -> int | None:
-        caps = (self.body.get(key) for key in OUTPUT_CAPS)
+        caps = map(self.body.get, OUTPUT_CAPS)
         return max((cap for cap in caps if isinstance(cap, int) and cap > 0), default=None)
 
     @property

@@ -77,20 +77,16 @@ class ModelClient:
             await provider.aclose()
 
     async def _ask(self, call: Call) -> Reply:
-        backoff = self.config.endpoint.retry_backoff
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(TryAgain),
-            stop=stop_after_attempt(self.tries),
-            wait=wait_random_exponential(backoff, max=backoff * MAX_BACKOFF),
-            sleep=self._sleep,
-            reraise=True,
-        )
         try:
             if job := call.journal.jobs.get(call.name):
                 # If the job gave no reply, send a new request.
                 with contextlib.suppress(TryAgain, RateLimited):
                     return await self._collect(call, job)
-            return await retrying(self._past_rate_limits, call)
+            try:
+                return await self._past_rate_limits(call)
+            except TryAgain as error:
+                first_failure = error
+            return await self._retry(call, first_failure)
         except ProviderError as error:
             if not self.stop.reason:
                 call.log.record("ERROR", f"No reply to {call.name}: {error}", **call.labels)
@@ -100,6 +96,22 @@ class ModelClient:
             raise NoReply from error
         except (Stopped, TaskTimeout) as error:
             raise NoReply from error
+
+    async def _retry(self, call: Call, first_failure: TryAgain) -> Reply:
+        """Use the rest of a call's tries. Most calls need none, and are spared tenacity's cost."""
+        backoff = self.config.endpoint.retry_backoff
+        async for attempt in AsyncRetrying(
+            retry=retry_if_exception_type(TryAgain),
+            stop=stop_after_attempt(self.tries),
+            wait=wait_random_exponential(backoff, max=backoff * MAX_BACKOFF),
+            sleep=self._sleep,
+            reraise=True,
+        ):
+            with attempt:
+                if attempt.retry_state.attempt_number == 1:
+                    raise first_failure
+                reply = await self._past_rate_limits(call)
+        return reply
 
     async def _past_rate_limits(self, call: Call) -> Reply:
         """Retry a rate-limited request without using up a try.

@@ -39,12 +39,12 @@ from proctor.engine.stop import Stop, Stopped
 from proctor.engine.workspaces import Workspaces
 from proctor.judge.judge import Judge
 from proctor.providers import connect
-from proctor.store.atomic import write_atomic
 from proctor.store.finished import note_grades
 from proctor.store.folder import as_text
 from proctor.store.journal import Journal
 from proctor.store.slots import Slots
 from proctor.store.status import State, Status
+from proctor.store.syncing import write_durably
 
 BURST = 8
 """Tasks started in one turn of the event loop while none has to wait. That takes less CPU."""
@@ -275,13 +275,9 @@ class Runner:
         replay = await offline(benchmark, task, saved, config=self._plan.config)
         if replay.has_news:  # A reply landed after `solve` had given up on it.
             text = as_text(benchmark.layout.write(saved, task))
-
-        def write() -> None:
-            write_atomic(file, text)
-            if result := replay.result_if_any():
-                self._tidy(result, journal)
-
-        await asyncio.to_thread(write)
+        await write_durably(file, text)
+        if result := replay.result_if_any():
+            self._tidy(result, journal)
         log.record("INFO", f"Saved {file}")
         if self._plan.settings.print_submission:
             self._say(text.rstrip())

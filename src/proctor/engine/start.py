@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import ContextVar
@@ -91,10 +92,23 @@ def start(
                     await runs.run()
             return runs.statuses
 
-        return run_blocking(run(), interrupt) if cancel else asyncio.run(run())
+        if cancel:
+            return run_blocking(run(), interrupt)
+        with _frozen():
+            return asyncio.run(run())
 
     with during or contextlib.nullcontext(), spend_cap(settings) as cap:
         return rounds(execute) if rounds else execute(plans)
+
+
+@contextlib.contextmanager
+def _frozen() -> Generator[None]:
+    """Keep the garbage collector from walking the modules and the dataset while requests wait."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 class _InThisProcess:

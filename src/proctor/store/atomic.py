@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Generator
 from pathlib import Path
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -9,20 +10,27 @@ _BINARY = getattr(os, "O_BINARY", 0)
 
 def write_atomic(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace `path` in one step. When `durable`, the new content also survives a power cut."""
+    with replacing(path, text) as temporary:
+        if durable:
+            sync_file(temporary)
+    if durable:
+        sync_folder(path.parent)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, text: str) -> Generator[Path]:
+    """Write a temporary file, yield it to be synced, and then move it to `path`."""
     # The name is fixed, so that a later write reuses the file that a kill left behind. Callers hold
     # a lock on `path`.
     temporary = path.with_name(f".{path.name}.tmp")
     try:
         with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
             _write(descriptor, text.encode())
-            if durable:
-                os.fsync(descriptor)
+        yield temporary
         temporary.replace(path)
     except OSError:
         temporary.unlink(missing_ok=True)
         raise
-    if durable:
-        sync_folder(path.parent)
 
 
 def append_line(path: Path, line: str, *, may_be_torn: bool = True) -> None:
@@ -47,8 +55,8 @@ class Appender:
         self._is_whole = True
 
 
-def sync(path: Path) -> None:
-    with _Opened(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT) as descriptor:
+def sync_file(path: Path) -> None:
+    with _Opened(path, os.O_WRONLY | os.O_APPEND) as descriptor:
         os.fsync(descriptor)
 
 

@@ -1,6 +1,5 @@
 """An unfinished task's append-only record of what was sent and what came back."""
 
-import asyncio
 import contextlib
 import json
 from collections import defaultdict
@@ -15,7 +14,8 @@ from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall, is_grading
 from proctor.core.replies import Cost, Message, Reply, Usage
 from proctor.core.results import Spend
-from proctor.store.atomic import Appender, append_line, sync, sync_folder
+from proctor.store.atomic import Appender, append_line
+from proctor.store.syncing import sync
 
 
 class PendingJob(NamedTuple):
@@ -147,17 +147,12 @@ class Journal:
 
     async def judged(self, judgement: Judgement) -> None:
         append_line(self._verdicts, judgement.model_dump_json(exclude_defaults=True))
-        await asyncio.to_thread(sync, self._verdicts)
+        await sync(self._verdicts)
 
     async def sync(self) -> None:
         """Return once all that was added would survive a power cut."""
-        await asyncio.to_thread(self._sync)
-
-    def _sync(self) -> None:
-        sync(self.path)
-        if not self._listed:
-            sync_folder(self.path.parent)
-            self._listed = True
+        await sync(self.path, None if self._listed else self.path.parent)
+        self._listed = True
 
     def _add(self, kind: str, name: str, **fields: Any) -> None:
         self._apply({"kind": kind, "name": name} | fields)

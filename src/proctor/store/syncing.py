@@ -1,0 +1,63 @@
+"""Syncs files for an event loop, in batches.
+
+Only `fsync` goes to a thread. A thread takes the GIL from the loop at each of its system calls,
+which costs more than a write does. A batch also syncs a folder once for all of its new files.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from proctor.store.atomic import replacing, sync_file, sync_folder
+
+THREADS = 6
+"""How many files of a batch are synced at once. A disk commits those together."""
+
+_Entry = tuple[Path, bool]
+"""A path, and whether it is a folder."""
+
+
+async def sync(file: Path | None = None, folder: Path | None = None) -> None:
+    """Return once a file's content, and a folder's list of files, would survive a power cut."""
+    loop = asyncio.get_running_loop()
+    if not (batch := _gathering.get(loop)) or batch.task.done():
+        batch = _gathering[loop] = _Batch()
+    entries = [(path, path is folder) for path in (file, folder) if path]
+    batch.entries.update(entries)
+    await asyncio.shield(batch.task)
+    for entry in entries:
+        if error := batch.errors.get(entry):
+            raise error
+
+
+async def write_durably(path: Path, text: str) -> None:
+    """Like `write_atomic`, but let the event loop run while the disk works."""
+    with replacing(path, text) as temporary:
+        await sync(temporary)
+    await sync(folder=path.parent)
+
+
+class _Batch:
+    """What was asked for in one turn of the event loop."""
+
+    def __init__(self) -> None:
+        self.entries: set[_Entry] = set()
+        self.errors: dict[_Entry, OSError] = {}
+        self.task = asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
+        del _gathering[asyncio.get_running_loop()]
+        entries = [*self.entries]
+        shares = filter(None, (entries[n::THREADS] for n in range(THREADS)))
+        await asyncio.gather(*(asyncio.to_thread(self._sync, share) for share in shares))
+
+    def _sync(self, entries: Sequence[_Entry]) -> None:
+        for path, is_folder in entries:
+            try:
+                (sync_folder if is_folder else sync_file)(path)
+            except OSError as error:
+                self.errors[path, is_folder] = error
+
+
+_gathering: WeakKeyDictionary[asyncio.AbstractEventLoop, _Batch] = WeakKeyDictionary()

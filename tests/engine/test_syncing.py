@@ -1,0 +1,44 @@
+import asyncio
+import os
+from pathlib import Path
+
+import pytest
+
+from proctor.store.syncing import sync, write_durably
+
+
+def test_files_written_together_are_each_synced_and_their_folder_once(monkeypatch):
+    synced, paths = [], [Path(f"{n}.json") for n in range(20)]
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+
+    async def write():
+        await asyncio.gather(*(write_durably(path, path.name) for path in paths))
+
+    asyncio.run(write())
+    assert [path.read_text() for path in paths] == [path.name for path in paths]
+    assert sorted(synced[:-1]) == sorted(path.stat().st_ino for path in paths)
+    assert synced[-1] == Path().stat().st_ino
+
+
+def test_a_failure_or_a_cancellation_reaches_no_other_file_of_the_batch():
+    Path("there").touch()
+
+    async def together():
+        tasks = [asyncio.create_task(sync(Path(name))) for name in ("there", "gone", "there")]
+        await asyncio.sleep(0)
+        tasks[0].cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    kinds = [type(outcome) for outcome in asyncio.run(together())]
+    assert kinds == [asyncio.CancelledError, FileNotFoundError, type(None)]
+
+
+def test_a_file_that_cannot_be_synced_leaves_the_old_one(monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    Path("file").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        asyncio.run(write_durably(Path("file"), "new"))
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"file": "old"}
