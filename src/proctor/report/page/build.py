@@ -55,7 +55,7 @@ KINDS = (
     "not_run",
     "solved",
 )
-"""What can become of an attempt: its outcome, or for one with no answer, the cause."""
+"""The kinds of attempt that the grid can filter by: each outcome, and each cause of no answer."""
 
 
 def static_page(boards: Sequence[Board], *, details: bool = True) -> str:
@@ -103,7 +103,7 @@ def _grid(board: Board) -> Json:
 
 
 def _cell(task: TaskResult, unit: str | None) -> list[object]:
-    """The live view fetches an open task again when this changes, as it does with each reply."""
+    """Return a grid cell's data. When that changes, the live view fetches the open task again."""
     spend = task.spend
     facts = [f"{unit or 'score'} {figure(task.score, unit)}"]
     facts += [f"cost {total_cost(spend)}"] if spend.replies else []

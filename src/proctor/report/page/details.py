@@ -21,12 +21,12 @@ _DIGITS = bytes(ord("0") + cell % 10 for cell in range(256))
 
 
 def label_of(entry: LeaderboardRow) -> str:
-    """Name a run in an address. Repeats go by their first, which stays as more of them arrive."""
+    """Return a run's name in URLs. Repeats use the first one's, so more repeats break no link."""
     return (entry.repeats or [entry])[0].label
 
 
 class Detail:
-    """One task's exhibits. One that several runs share, such as the prompt, is held once."""
+    """One task's exhibits. If several runs share one, such as the prompt, it is stored once."""
 
     def __init__(self, index: int, entries: Sequence[LeaderboardRow]) -> None:
         self._exhibits: list[Json] = []
@@ -36,7 +36,7 @@ class Detail:
         self.shortened = 0
 
     def fit(self, room: int) -> None:
-        """Cut the longest texts until all take about `room` characters; transcripts go first."""
+        """Shorten the longest texts to about `room` characters in all. Transcripts lose most."""
         passages = [exhibit for exhibit in self._exhibits if "text" in exhibit]
         passages += [reply for exhibit in self._exhibits for reply in exhibit.get("replies", ())]
         for is_talk in (False, True):
@@ -58,7 +58,7 @@ class Detail:
         return json.dumps(whole, separators=(",", ":"))
 
     def _row(self, entry: LeaderboardRow, index: int) -> Json:
-        """Number the attempts on through the repeats, as the row's own result has them."""
+        """Join the repeats' attempts at a task, numbering them in one sequence as the grid does."""
         errors, made, before = [], [], 0
         for run in entry.run.runs:
             own, which = self._run(run, index), f"Repeat {run.repeat}: " if entry.repeats else ""

@@ -36,7 +36,7 @@ def _changes(before: Rows, after: Rows, width: int) -> list[tuple[int, str]]:
         if before and row == before[y]:
             continue
         cells, start, end = bytes(row).ljust(width, b"\0"), 0, width
-        if before:  # As one number, the bits that differ show both ends at once.
+        if before:  # XOR the rows as integers, to find the first and last change without a loop.
             bits = int.from_bytes(cells) ^ int.from_bytes(bytes(before[y]).ljust(width, b"\0"))
             start = width - (bits.bit_length() + 7) // 8
             end = width - ((bits & -bits).bit_length() - 1) // 8

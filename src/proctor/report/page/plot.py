@@ -1,4 +1,4 @@
-"""Where everything goes in the plot of score against cost. The template draws it."""
+"""Lays out the plot of score against cost. The template draws it."""
 
 import math
 from dataclasses import dataclass
@@ -34,11 +34,11 @@ class Point:
     on_frontier: bool
     label: Box
     crowded: bool = False
-    """Its label has no room, and shows only under the pointer or the focus."""
+    """Whether the label has no room, and so shows only on hover or focus."""
 
     @property
     def anchor(self) -> tuple[float, str]:
-        """The label's width is only a guess, so it is held by the end nearest the point."""
+        """The label's x and `text-anchor`. Its width is a guess, so its nearer end is anchored."""
         if self.label.x > self.x:
             return self.x + 10, "start"
         if self.label.x + self.label.width < self.x:
@@ -48,10 +48,10 @@ class Point:
 
 class Plot:
     def __init__(self, board: Board, width: int) -> None:
-        """Where names have no room, the points bear the runs' places on the leaderboard."""
+        """Lay out the plot. If the runs' names do not fit, label the points with their ranks."""
         self.width, self.right = width, width - 20
         self.free = LEFT + width // 25
-        """A log axis has no zero, so what costs nothing has a column of its own."""
+        """The x of the runs that cost nothing, since a log axis has no zero."""
         names = map(board.full_name, board.entries)
         self.is_numbered = width == NARROW or max(map(len, names)) > LONGEST_NAME
         priced = [(e, cost) for e in board.entries if (cost := e.cost_per_task) is not None]
@@ -72,7 +72,7 @@ class Plot:
 
     @property
     def frontier(self) -> str:
-        """An SVG path of steps: the best score to be had for each cost."""
+        """The Pareto frontier, which is the best score at each cost, as an SVG path."""
         best = sorted((point.x, point.y) for point in self.points if point.on_frontier)
         steps = "".join(f"H{x}V{y}" for _, (x, y) in pairwise(best))
         return f"M{best[0][0]},{best[0][1]}{steps}H{self.right}" if best else ""
@@ -101,7 +101,7 @@ def _whisker(entry: LeaderboardRow) -> tuple[float, ...]:
 
 
 def _steps(scores: list[float], unit: str | None) -> list[float]:
-    """Round numbers that take in zero and every score."""
+    """Return the y axis's ticks: round numbers whose range includes zero and every score."""
     low, high = min([0, *scores]), max([1 if unit else 0.05, *scores])
     scale = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(k * scale for k in (1, 2, 5, 10) if (high - low) / (k * scale) <= 6)
@@ -109,7 +109,7 @@ def _steps(scores: list[float], unit: str | None) -> list[float]:
 
 
 def _spread_labels(points: list[Point], width: int) -> None:
-    """Each label takes the nearest free place beside its point, the frontier's first."""
+    """Move each label to the nearest free place beside its point, starting with the frontier."""
     taken = [Box(point.x - 6, point.y - 6, 12, 12) for point in points]
     for point in sorted(points, key=lambda point: not point.on_frontier):
         beside, rises = point.label, (-11, 11) if point.on_frontier else (0, -11, 11)

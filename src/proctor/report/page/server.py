@@ -79,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> None:
         route, _, query = self.path.partition("?")
         asked = dict(parse_qsl(query))
-        # Another site can point its own name at this address, but cannot change the header.
+        # Against DNS rebinding: another site can point its name here, but cannot forge `Host`.
         if self.headers.get("Host", "").partition(":")[0].lower() not in HOSTS:
             self._send(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead.".encode())
         elif route == "/":

@@ -1,4 +1,4 @@
-// The address says all that is shown, so that a link, Back and Forward restore it.
+// Reads and writes the URL's fragment. It holds the whole view, so links, Back and Forward restore that.
 
 const FILTERS = ["a", "b", "find", "show", "with", "in", "order"];
 const CLOSED = { task: "", run: "", beside: "", attempt: "" };
@@ -7,8 +7,8 @@ const readData = (page) => JSON.parse(page.querySelector("#data").textContent);
 let data = readData(document);
 
 /**
- * What to show. `asked` is the address as given, `valid` is the part of it that this page has,
- * and `missing` holds a message for each other part.
+ * The current view. `asked` holds the address's parameters as given, and `valid` those that name
+ * something on this page. `missing` holds a message for each of the others.
  */
 let view = null;
 
@@ -18,7 +18,7 @@ function readAddress() {
   const hasTask = ({ ids }) => ids.includes(asked.task);
   const hasRun = ({ runs }) => runs.some(({ aliases }) => aliases.includes(asked.run || asked.in || asked.a));
   const hasTitle = ({ title }) => title === asked.board;
-  // A run is surer than a title, which can pass to another leaderboard as runs are added.
+  // Find the leaderboard by its run first, since its title can change as runs are added.
   const tests = [(one) => hasRun(one) && (!asked.task || hasTask(one)), hasTitle, hasTask, hasRun];
   const board = tests.map((test) => data.boards.find(test)).find(Boolean) ?? data.boards[0];
   if (!board) return null;
@@ -46,13 +46,13 @@ function readAddress() {
   return found;
 }
 
-/** The address of this view with some changes. It leaves out what is empty or missing. */
+/** Return this view's address with some parameters changed, leaving out empty and invalid ones. */
 function link(changes) {
   const entries = Object.entries({ ...view.valid, board: view.board.title, ...changes });
   return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
 }
 
-/** The address of a run's attempts at a task. In a comparison, the other run's are beside them. */
+/** Return the address of a run's attempts at a task. In a comparison, it shows both runs side by side. */
 function taskLink(task, run, attempt) {
   return link({ task, run: run.label, beside: view.pair?.find((other) => other !== run).label, attempt });
 }

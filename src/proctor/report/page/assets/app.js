@@ -1,11 +1,11 @@
-// Shows what the address asks for, and in the live view follows the runs.
+// Shows the view that the address asks for. In the live view, it also polls the server for changes.
 
 const POLL_MS = 1500;
 
 function route() {
   view = readAddress();
   if (view && data.mode === "live" && !(view.asked.board && (view.asked.run || !view.task))) {
-    // Name the leaderboard and the run, since new results may change which ones come first.
+    // Put the leaderboard and the run in the address, since new results may change which ones come first.
     const { asked, board, task, run } = view;
     history.replaceState(null, "", link({ ...asked, board: asked.board || board.title, run: asked.run || (task && run.label) }));
     view = readAddress();
@@ -26,7 +26,7 @@ function route() {
   document.title = `${view.task ?? title} · Proctor`;
 }
 
-/** Take in a newer copy of the page, and change only what differs. */
+/** Update the page from a newer copy of its HTML, changing only what differs. */
 function update(text) {
   const page = new DOMParser().parseFromString(text, "text/html");
   const labels = new Set(view?.board.runs.map(({ label }) => label));
@@ -58,7 +58,7 @@ async function follow(known = "") {
   if (text) update(text);
 }
 
-/** A link may lead to something that is out of sight. */
+/** Scroll to the part of the page that a link points to. */
 function reveal() {
   if (view?.missing.length) $("#missing").scrollIntoView({ block: "nearest" });
   else if (FILTERS.some((key) => view?.asked[key])) $(view.pair ? "#compare" : "#tasks").scrollIntoView();

@@ -1,4 +1,4 @@
-// Two runs compared. The figures are those of `proctor compare`, and are not worked out here.
+// Shows a comparison of two runs. The figures come ready made from the code of `proctor compare`.
 
 let compared = null;
 let stored = null;

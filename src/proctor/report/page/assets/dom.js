@@ -23,13 +23,13 @@ const svg = (tag, attributes = {}, ...children) =>
 const alertOf = (text, tone = "") => html("p", { class: `alert ${tone}` }, text);
 
 /**
- * Make `children` the content of `node`, and touch only what differs. What the reader has opened,
- * scrolled, selected or focused stays so. Nodes are paired by `data-key`, or else by tag in order.
+ * Make `children` the content of `node`, and touch only what differs. That keeps what the reader has
+ * opened, scrolled, selected or focused. Nodes are paired by `data-key`, or else by tag in order.
  */
 function patch(node, ...children) {
   const focused = document.activeElement;
   patchChildren(node, children.flat().filter(isThere));
-  if (document.activeElement !== focused) focused.focus({ preventScroll: true }); // It was moved.
+  if (document.activeElement !== focused) focused.focus({ preventScroll: true }); // Moving a node drops its focus.
 }
 
 function patchChildren(node, fresh) {
@@ -57,19 +57,19 @@ function patchNode(old, fresh) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
-    else if (name === "style") old.style.cssText = value; // The page's policy forbids the attribute.
+    else if (name === "style") old.style.cssText = value; // The Content Security Policy forbids the attribute.
     else old.setAttribute(name, value);
   }
   patchChildren(old, [...fresh.childNodes]);
 }
 
-/** Give a list its options, each a value and a text, and choose one. */
+/** Fill a <select> with options, given as [value, text], and select one. */
 function offer(select, options, chosen) {
   patch(select, options.map(([value, text]) => html("option", { value, "data-key": value }, text)));
   if (select.value !== chosen) select.value = chosen;
 }
 
-/** Ask the live view's server. Throws an error that can be shown. */
+/** Send a request to the live view's server. A failure throws an error with a message for the reader. */
 async function request(path, headers = {}) {
   const lost = () => Promise.reject(new Error("The server does not answer."));
   const response = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(lost);
@@ -78,7 +78,7 @@ async function request(path, headers = {}) {
   return { text, tag: response.headers.get("ETag") };
 }
 
-/** Fetch JSON while it is wanted, and report each failure. Returns null once it is not wanted. */
+/** Fetch JSON, reporting each failure and trying again. Return null if it is no longer wanted. */
 async function persist(route, query, isWanted, onFailure) {
   while (isWanted()) {
     try {

@@ -4,7 +4,7 @@ const COLOURS = [
   "#000000", "#1e93ff", "#f93c31", "#4fcc30", "#ffdc00",
   "#999999", "#e53aa3", "#ff851b", "#87d8f1", "#921231",
 ];
-const SHORT = 400; // A tool's call or result is open from the start if it has no more characters.
+const SHORT = 400; // A tool's call or result of up to this many characters starts expanded.
 const VERDICT = /^(?:accepted|wrong answer|\w+ error|\w+ limit)(?: \(.*)?$/;
 
 const caption = (tag, label, more) => html(tag, {}, html("b", {}, label), " ", more);
@@ -16,7 +16,7 @@ function drawSections(sections, exhibits, pixels) {
     const isWide = kinds.has("curve") || kinds.has("playback") || !(outcome || kinds.has("picture"));
     const drawn = shown.map((exhibit) => DRAW[exhibit.kind](exhibit, pixels));
     drawn.forEach((node, n) => (node.dataset.key = `${shown[n].kind} ${shown[n].label}`));
-    if (kinds.size === 1 && kinds.has("transcript")) drawn.at(-1).open = true; // The reply is all there is to see.
+    if (kinds.size === 1 && kinds.has("transcript")) drawn.at(-1).open = true; // Expand the reply if nothing else is shown.
     return html(
       "section",
       { class: `card section ${isWide ? "" : "narrow"} ${isSought ? "sought" : ""}`, "data-key": title.replace(/^Repeat 1: | \(.*/g, "") },
@@ -33,7 +33,7 @@ function picture({ label, rows, caption: size }, pixels) {
   let lines = "";
   rows.forEach((row, y) => {
     [...row].forEach((cell, x) => {
-      const value = parseInt(cell, 20); // A letter is a cell that differs.
+      const value = parseInt(cell, 20); // Letters from `a` are the colours of wrong cells.
       fills[value % 10] += `M${x},${y}h1v1h-1z`;
       if (value > 9) crosses += `M${x + 0.28},${y + 0.28}l.44,.44m0,-.44l-.44,.44`;
     });
@@ -80,7 +80,7 @@ function listing({ label, columns, rows, figures }) {
   return html("figure", { class: "listing" }, caption("figcaption", label), html("div", { class: "scroll" }, table));
 }
 
-/** Across, the plot is laid out in percentages, so that it fits any width. */
+/** Plot a score at each step. The x positions are percentages, so that the plot fits any width. */
 function curve({ label, values, texts, submitted }) {
   const known = values.filter((value) => value !== null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
@@ -101,7 +101,7 @@ function curve({ label, values, texts, submitted }) {
     step === submitted && svg("ellipse", { class: "submitted", cx: x(step), cy: y(value), rx: 9, ry: 9 }),
     step % every === 0 && tick({ x: x(step), y: 186 }, `${step}`),
   ]);
-  const pen = (step) => (values[step - 1] == null ? "M" : "L"); // No line crosses a step that failed.
+  const pen = (step) => (values[step - 1] == null ? "M" : "L"); // The line breaks at a step that failed.
   const trace = values.map((value, step) => (value === null ? "" : `${pen(step)}${across(step)},${y(value)}`));
   const line = svg("svg", { viewBox: "0 0 100 192", preserveAspectRatio: "none" }, svg("path", { class: "trace", d: trace.join("") }));
   const drawing = svg("svg", { role: "img", "aria-label": `${label}: ${texts.join("; ")}` }, rules, line, steps);

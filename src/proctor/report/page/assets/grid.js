@@ -1,16 +1,16 @@
-// The grid of tasks by runs, its filters and its keys.
+// The grid of tasks by runs, with its filters and keyboard controls.
 
-const PAGE = 60; // Rows are drawn as they are scrolled to: thousands of cells take seconds.
+const PAGE = 60; // How many rows to add as the reader scrolls. Drawing all of them would take seconds.
 const OUTCOMES = ["solved", "wrong", "unparsed", "errored", "not_run"];
-const FEW_RUNS = 5; // More have no room for long names, or for a column each on a phone.
-const MANY_RUNS = 11; // More have their names set on end.
+const FEW_RUNS = 5; // With more runs, there is no room for long names, or for a column each on a phone.
+const MANY_RUNS = 11; // With more runs, their names are written vertically.
 const LONG_NAME = 26;
 const filters = $("#filters").elements;
 
-/** `rows` are the tasks that pass the filters, and `stops` the attempts, as [row, run, attempt]. */
+/** `rows` lists the tasks that pass the filters. `stops` lists the attempts that do, as [row, run, attempt]. */
 const grid = { board: null, address: null, order: [], rows: [], stops: [], limit: PAGE, top: 1 };
 
-/** A run's score on a task and whether it solved it, or null if the task is unfinished. */
+/** Return [score, solved] for a run's task, or null if the task is unfinished. */
 function finished(run, row) {
   const [outcome, score] = run.cells[row];
   if (run.finished) return run.finished[row];
@@ -40,11 +40,11 @@ const showOptions = (isPair) => [
   ...OUTCOMES.map((outcome) => [outcome, words(outcome)]),
 ];
 
-/** A run's place on the leaderboard, or its letter in a comparison. */
+/** Return a run's rank on the leaderboard, or its letter in a comparison. */
 const signOf = (run) => (view.pair ? "AB"[view.pair.indexOf(run)] : `${view.board.runs.indexOf(run) + 1}`);
 const runOptions = (runs) => runs.map((run) => [run.label, `${view.board.runs.indexOf(run) + 1}. ${run.name}`]);
 
-/** The numbers of a cell's attempts that the filter picks out. */
+/** Return the numbers of a cell's attempts that match the outcome filter. */
 function picked(run, row) {
   const { kind } = view;
   if (!kind || (view.within && run !== view.within)) return [];
@@ -69,7 +69,7 @@ function showGrid() {
   drawGrid();
 }
 
-/** Fill in the grid's rows and stops. Returns how many attempts of each kind the other filters pass. */
+/** Fill in `grid.rows` and `grid.stops`. Return how many attempts of each kind pass the other filters. */
 function filterRows() {
   const { board, runs, asked, kind } = view;
   const find = asked.find.trim().toLowerCase();
@@ -145,14 +145,14 @@ function growGrid(limit) {
   grid.limit = Math.max(grid.limit, limit);
 }
 
-/** The link to a run's attempts at a task, drawn now if need be. */
+/** Return the grid's link to a run's attempts at a task, first drawing its row if need be. */
 function cellOf(id, run) {
   const at = grid.rows.indexOf(view.board.ids.indexOf(id));
   growGrid(at + 1);
   return $("#grid tbody").rows[at]?.querySelectorAll("a")[Math.max(view.runs.indexOf(run), 0)];
 }
 
-// A word that is typed is one step of the history, however many letters it has.
+// Typing a search adds one entry to the browser's history, not one for each letter.
 $("#filters").addEventListener("input", ({ target: { name, value } }) => {
   go(link({ [name]: value }), { replace: name === "find" && Boolean(view.asked.find && value) });
 });

@@ -1,6 +1,6 @@
 // Plays a game back. Each frame is stored as its changes since the one before.
 
-const KEPT_EVERY = 64; // One frame in so many is kept whole, so that a step back is quick.
+const KEPT_EVERY = 64; // Every 64th frame is kept whole, so that stepping back is quick.
 
 /** Return a function that gives the cells of any frame. */
 function unpacker(frames) {

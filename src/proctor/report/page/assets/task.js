@@ -1,4 +1,4 @@
-// One task in a dialog: one run's attempts at it, or two runs' side by side, and then the task itself.
+// The task dialog. It shows one run's attempts, or two runs' side by side, above the task itself.
 
 const [ATTEMPT_PIXELS, TASK_PIXELS] = [260, 170]; // The longer side of a picture, at most.
 const dialog = $("#task");
@@ -99,7 +99,7 @@ function drawSide(run, row, { runs, exhibits }, isPaired) {
   return html("div", { class: "sections", "data-key": `${view.task} ${run.label}` }, head, drawSections(sections, exhibits, ATTEMPT_PIXELS));
 }
 
-/** Go to the attempt that the address names, with its last reply open, and to a first difference. */
+/** Scroll to the attempt that the address names, expand its last reply, and show any marked difference. */
 function revealAttempt() {
   const sought = $("#attempts .sought");
   const reply = [...(sought?.querySelectorAll("details.reply") ?? [])].at(-1);
@@ -111,7 +111,7 @@ function revealAttempt() {
   [...(sought ?? $("#attempts .section") ?? dialog).querySelectorAll(".marked")].at(-1)?.scrollIntoView({ block: "nearest" });
 }
 
-/** The focus goes back to where it was. If that was the grid, it follows a reader who turned to another task. */
+/** Close the dialog and restore the focus. In the grid, the focus goes to the task that was shown last. */
 function hideTask() {
   if (!shown) return;
   const [{ task, run }, { from }] = [shown, opened];
@@ -125,7 +125,7 @@ function hideTask() {
   (stays ? from : (cellOf(task, view?.board.runs.find(({ label }) => label === run)) ?? filters.find)).focus();
 }
 
-/** The address of the next task or attempt that the filters let through, even if this one is not. */
+/** Return the address of the next or previous task or attempt that passes the filters. The open one need not pass. */
 function neighbour(step) {
   const { board, run, kind, attempt, runs } = view;
   const rank = [];
