@@ -58,7 +58,7 @@ class Judge:
     """Judges programs. It starts on first use, so a benchmark with no programs needs no sandbox."""
 
     def __init__(self, settings: Judging) -> None:
-        self._settings = Judging.within(settings)
+        self._settings = settings
         self._started: tuple[Workers, asyncio.Semaphore] | None = None
         self._places = 0
         """How many places the semaphore has been given."""
@@ -114,7 +114,7 @@ class Judge:
                 raise self._failure
             if not self._started:
                 try:
-                    workers = _workers(self._settings)
+                    workers = _workers(Judging.within(self._settings))
                 except ProctorError as error:
                     self._failure = error
                     raise
