@@ -308,7 +308,8 @@ class ModelConfig(Strict):
         factors = {tier: multipliers[tier] for tier in tiers}
         if job_kind == "batch":  # A batch replaces every other tier but the region's surcharge.
             factors = {"batch": self.endpoint.batch_price or 1, "us": factors.get("us", 1)}
-        return pricing.times(math.prod(factors.values())) if factors else pricing
+        factor = math.prod(factors.values())
+        return pricing if factor == 1 else pricing.times(factor)
 
     def cost(
         self, usage: Usage | None, job_kind: str | None = None, tiers: Sequence[str] = ()
