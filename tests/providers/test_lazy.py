@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -49,9 +50,21 @@ def package(tmp_path, monkeypatch):
 def test_a_name_is_imported_on_its_first_use(package):
     vendor = package("from .one import A as B")
     assert "B" in dir(vendor) and not hasattr(vendor, "A") and "vendor.one" not in sys.modules
-    assert vendor.B == vendor.one.A == 1
+    assert vendor.B == 1
+
+
+def test_a_submodule_is_found_without_being_imported_first(package):
+    vendor = package("")
+    assert vendor.one.A == 1 and not hasattr(vendor, "other.one")
+
+
+def test_a_patch_ends_with_its_block(package):
+    vendor = package("from .one import A")
+    with mock.patch("vendor.one.A", 2):
+        assert vendor.A == 2
+    assert vendor.A == 1
 
 
 @pytest.mark.parametrize("source", ["from .one import *", "from .one import A\nB = 2"])
-def test_a_package_that_does_more_than_gather_names_is_run(package, source):
+def test_a_package_that_does_more_than_re_export_names_is_run(package, source):
     assert vars(package(source))["A"] == 1

@@ -1,8 +1,9 @@
 """Imports an SDK without the request and response types that Proctor never uses.
 
-Those take five sixths of the time of `import openai`. They are in packages that only gather names
-from their submodules. Here such a package imports a submodule when one of its names is first used,
-so other code in the process still finds everything.
+`import openai` spends five sixths of its time on `openai.types`, whose packages only re-export
+names from their submodules. This module makes such a package import a submodule when one of its
+names is first used. Other code in the process can still import any type. The one difference is
+that a star import brings in the re-exported names without the submodules.
 """
 
 import ast
@@ -18,11 +19,12 @@ from typing import Any
 @contextlib.contextmanager
 def on_demand(package: str) -> Generator[None]:
     """Within this block, a package and those below it are imported lazily."""
-    sys.meta_path.insert(0, finder := _Finder(package))
+    # The list is replaced and not changed, since another thread's import may be reading it.
+    sys.meta_path = [finder := _Finder(package), *sys.meta_path]
     try:
         yield
     finally:
-        sys.meta_path.remove(finder)
+        sys.meta_path = [other for other in sys.meta_path if other is not finder]
 
 
 class _Finder:
@@ -50,13 +52,11 @@ class _Loader(SourceFileLoader):
         def find(name: str) -> Any:
             if name in origins:
                 source, original = origins[name]
-                value = getattr(importlib.import_module(source, self.name), original)
-            elif PathFinder.find_spec(f"{self.name}.{name}", module.__path__):
-                value = importlib.import_module(f"{self.name}.{name}")
-            else:
-                raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
-            setattr(module, name, value)
-            return value
+                return getattr(importlib.import_module(source, self.name), original)
+            is_public = name.isidentifier() and not name.startswith("_")
+            if is_public and PathFinder.find_spec(f"{self.name}.{name}", module.__path__):
+                return importlib.import_module(f"{self.name}.{name}")
+            raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
 
         vars(module).update(
             __getattr__=find, __all__=[*origins], __dir__=lambda: [*{*vars(module), *origins}]
@@ -64,7 +64,7 @@ class _Loader(SourceFileLoader):
 
 
 def _origins(source: bytes) -> dict[str, tuple[str, str]] | None:
-    """Map each name that a package gathers to its module and its name there.
+    """Map each name that a package re-exports to its module and its name there.
 
     Return None if the package does anything else, since then it has to be run.
     """
