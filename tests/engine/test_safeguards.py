@@ -9,6 +9,7 @@ import pytest
 from proctor.core.cases import Judgement
 from proctor.report import rejudge
 from proctor.store import locks
+from proctor.store.finished import noted_grades
 from proctor.store.folder import Folder
 from tests.support import ROOT
 
@@ -66,3 +67,15 @@ def test_a_step_that_cannot_be_synced_stops_the_run(work, monkeypatch):
         "--benchmark", "mine.py", "--data_dir", ROOT / "docs/examples/arithmetic.jsonl"
     )
     assert "stopped" in result.out and "Free some space" in result.err and not work.fake.requests
+
+
+def test_a_plug_ins_summarise_does_not_run_on_the_event_loop(work):
+    summarise = """
+    def summarise(self, task, record, result):
+        import asyncio
+        return asyncio.run(asyncio.sleep(0, result))
+"""
+    examples = ROOT / "docs/examples"
+    work.write("mine.py", (examples / "arithmetic.py").read_text() + summarise)
+    assert work.run("--benchmark", "mine.py", "--data_dir", examples / "arithmetic.jsonl").code == 0
+    assert len(noted_grades(Folder(work.out))) == 3 and not Folder(work.out).journalled()

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from proctor.config.benchmarks import is_built_in
 from proctor.config.models import ModelConfig, redacted
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem, read_submission
@@ -276,7 +277,11 @@ class Runner:
         if replay.has_news:  # A reply landed after `solve` had given up on it.
             text = as_text(benchmark.layout.write(saved, task))
         await write_durably(file, text)
-        if result := replay.result_if_any():
+        if is_built_in(benchmark):
+            result = replay.result_if_any()
+        else:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
+            result = await asyncio.to_thread(replay.result_if_any)
+        if result:
             self._tidy(result, journal)
         log.record("INFO", f"Saved {file}")
         if self._plan.settings.print_submission:
