@@ -1,9 +1,11 @@
 import asyncio
 import os
+import threading
 from pathlib import Path
 
 import pytest
 
+from proctor.store.atomic import write_atomic
 from proctor.store.syncing import sync, write_durably
 
 
@@ -42,3 +44,41 @@ def test_a_file_that_cannot_be_synced_leaves_the_old_one(monkeypatch):
     with pytest.raises(OSError, match="No space"):
         asyncio.run(write_durably(Path("file"), "new"))
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"file": "old"}
+
+
+def test_a_file_that_comes_while_a_batch_is_syncing_waits_for_its_own_sync(monkeypatch):
+    synced, begun, may_end = [], threading.Event(), threading.Event()
+
+    def fsync(descriptor):
+        begun.set()
+        may_end.wait()
+        synced.append(os.fstat(descriptor).st_ino)
+
+    async def write():
+        first = asyncio.create_task(write_durably(Path("first"), ""))
+        await asyncio.to_thread(begun.wait)
+        asyncio.get_running_loop().call_soon(may_end.set)
+        await asyncio.gather(first, sync(late))
+
+    (late := Path("late")).touch()
+    monkeypatch.setattr(os, "fsync", fsync)
+    asyncio.run(write())
+    assert late.stat().st_ino in synced
+
+
+def test_a_cancelled_write_leaves_no_file():
+    async def cancel():
+        writing = asyncio.create_task(write_durably(Path("file"), "new"))
+        await asyncio.sleep(0)
+        writing.cancel()
+        await asyncio.wait([writing])
+
+    asyncio.run(cancel())
+    assert not [*Path().iterdir()]
+
+
+def test_an_atomic_write_syncs_the_file_before_its_rename_and_the_folder_after(monkeypatch):
+    synced, file = [], Path("file")
+    monkeypatch.setattr(os, "fsync", lambda d: synced.append((os.fstat(d).st_ino, file.exists())))
+    write_atomic(file, "new")
+    assert synced == [(file.stat().st_ino, False), (Path().stat().st_ino, True)]

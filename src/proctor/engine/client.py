@@ -109,7 +109,7 @@ class ModelClient:
         ):
             with attempt:
                 if attempt.retry_state.attempt_number == 1:
-                    raise first_failure
+                    raise first_failure  # Again, so that tenacity counts it and waits.
                 reply = await self._past_rate_limits(call)
         return reply
 

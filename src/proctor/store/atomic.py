@@ -28,7 +28,7 @@ def replacing(path: Path, text: str) -> Generator[Path]:
             _write(descriptor, text.encode())
         yield temporary
         temporary.replace(path)
-    except OSError:
+    except BaseException:
         temporary.unlink(missing_ok=True)
         raise
 

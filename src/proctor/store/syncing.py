@@ -1,7 +1,7 @@
 """Syncs files for an event loop, in batches.
 
-Only `fsync` goes to a thread. A thread takes the GIL from the loop at each of its system calls,
-which costs more than a write does. A batch also syncs a folder once for all of its new files.
+Writes stay on the loop, since handing the GIL to a thread and back costs more than a write. Only
+the syncs run in threads. A batch also syncs a folder once for all of its new files.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from proctor.store.atomic import replacing, sync_file, sync_folder
 
 THREADS = 6
-"""How many files of a batch are synced at once. A disk commits those together."""
+"""Threads for each batch. A file system can merge syncs that come together into one commit."""
 
 _Entry = tuple[Path, bool]
 """A path, and whether it is a folder."""
@@ -47,7 +47,7 @@ class _Batch:
         self.task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
-        del _gathering[asyncio.get_running_loop()]
+        del _gathering[asyncio.get_running_loop()]  # A later write needs a later sync.
         entries = [*self.entries]
         shares = filter(None, (entries[n::THREADS] for n in range(THREADS)))
         await asyncio.gather(*(asyncio.to_thread(self._sync, share) for share in shares))
@@ -61,3 +61,4 @@ class _Batch:
 
 
 _gathering: WeakKeyDictionary[asyncio.AbstractEventLoop, _Batch] = WeakKeyDictionary()
+"""Each loop's batch that still accepts files."""
