@@ -126,6 +126,7 @@ def test_a_program_that_uses_its_whole_surface(work):
     assert "All of it works" in finish(work.fork(program=("surface.py",))).out
 
 
+@pytest.mark.slow
 def test_every_flag_and_every_unambiguous_prefix_keeps_its_meaning():
     for command, options in json.loads((FROZEN / "flags.json").read_text()).items():
         listed = [*arguments.groups(pkgutil.resolve_name((TODAYS | SCRIPTS)[command].options))]

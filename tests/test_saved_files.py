@@ -76,6 +76,7 @@ def test_values_as_people_type_them_and_a_macs_litter(work, clean):
     assert clean[0]["temperature"] == 0.001
 
 
+@pytest.mark.slow
 def test_a_locale_that_is_not_utf8(work, clean):
     def in_ascii(*command):
         locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

@@ -171,6 +171,7 @@ def test_other_languages(reply, code):
     "unit",
     ["`", "~", ">", " ", "\n", "```\n", "```py\ninput()\n", '```\n"""\n', "```c\n/*\n", "x```a "],
 )
+@pytest.mark.slow
 def test_a_flood_of_one_token_finishes(unit):
     # A single quadratic step would need billions of operations here.
     flood = unit * (200_000 // len(unit))

@@ -197,6 +197,7 @@ def test_the_log_has_records_and_paired_events(work):
     assert {"WARNING", "INFO"} == {entry["level"] for entry in records}
 
 
+@pytest.mark.slow
 def test_the_demo_runs_scores_and_says_what_next(work):
     demo = work.proctor("demo", "--output", "here")
     assert demo.code == 0

@@ -147,6 +147,7 @@ def test_removing_the_reasoning_first_or_twice_changes_nothing(reply):
         *["<think>", "<think><thought>", "</think>", "<answer>", "<|channel|>", "```\n/*", "/*"],
     ],
 )
+@pytest.mark.slow
 def test_a_flood_of_one_token_finishes(unit):
     # A single quadratic pattern would need billions of steps here.
     assert final_answer(unit * (200_000 // len(unit)) + f"\n{FINAL}42") == "42"

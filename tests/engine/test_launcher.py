@@ -78,6 +78,7 @@ def test_a_matrix_writes_the_usual_layout_and_ends_with_its_scores(work):
     assert {" ".join(line.split()) for line in shown.splitlines()} <= set(table)
 
 
+@pytest.mark.slow
 def test_processes_share_the_rate_fairly_however_they_were_started(work):
     """Retries count too. The fake shares its cores with the test, hence the slack in the period."""
     work.providers(rate=10, period=0.5)

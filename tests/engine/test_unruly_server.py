@@ -83,6 +83,7 @@ def bill(requests, priority):
 
 @every_format
 @plain_and_streamed
+@pytest.mark.slow
 def test_the_score_is_unchanged_and_the_cost_is_the_bill(work, entry, stream):
     work.model(stream=stream, pricing=PRICING | {"multipliers": {"priority": 3}}, **entry)
     work.providers(request_timeout=TIMEOUT, circuit_breaker_threshold=50)

@@ -82,6 +82,7 @@ def needs_sandbox():
         pytest.skip("no sandbox works here")
 
 
+@pytest.mark.slow
 def test_a_cluster_over_tls_from_no_workers_to_none_again(tmp_path, caplog, monkeypatch):
     """One story, because starting Dask takes longer than all of its chapters."""
     if not shutil.which("openssl"):

@@ -356,6 +356,7 @@ def test_json_cut_at_any_point_is_no_answer(indent):
         *["def f(\n ", "```\ndirs = [\n", "1 2;", "1|2, "],
     ],
 )
+@pytest.mark.slow
 def test_a_flood_of_one_token_finishes(unit):
     # A single quadratic pattern would need billions of steps here.
     flood = unit * (200_000 // len(unit))
