@@ -4,7 +4,7 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
@@ -24,6 +24,15 @@ class Watch:
     request: Request
     on_bytes: Callable[[], None]
     sends: int = 0
+    bodies: list[httpx2.AsyncByteStream] = field(default_factory=list)
+
+    async def aclose(self) -> None:
+        """Close any response that the SDK left open, as Gemini's does when a stream fails.
+
+        Until it is closed, the server may go on writing, and billing, a reply that nobody reads.
+        """
+        while self.bodies:
+            await self.bodies.pop().aclose()
 
 
 watching: ContextVar[Watch | None] = ContextVar("watching", default=None)
@@ -137,8 +146,11 @@ class _Body(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream, release: Callable[[], Awaitable[None]]):
         self._stream = stream
         self._release = release
-        watch = watching.get()
-        self._on_bytes = watch.on_bytes if watch else lambda: None
+        self._is_closed = False
+        self._on_bytes: Callable[[], None] = lambda: None
+        if watch := watching.get():
+            self._on_bytes = watch.on_bytes
+            watch.bodies.append(self)
         self._on_bytes()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -147,6 +159,9 @@ class _Body(httpx2.AsyncByteStream):
             yield chunk
 
     async def aclose(self) -> None:
+        if self._is_closed:  # By now its connection may be serving another request.
+            return
+        self._is_closed = True
         try:
             await self._stream.aclose()
         finally:

@@ -110,6 +110,7 @@ class Wire(ABC):
             raise failure from error
         finally:
             transport.watching.reset(token)
+            await watch.aclose()
 
     def failure(self, error: Exception) -> ProviderError:
         return classify(error, self.config)
