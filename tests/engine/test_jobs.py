@@ -199,10 +199,10 @@ def test_a_key_that_an_item_quotes_is_not_in_the_jobs_record(work, kind):
     assert "[key]" in records[0] and KEY not in records[0]
 
 
-def leave_missing(work, route="poll", status=404):
-    """Run until the provider's 404s stop the run, and return how many replies were bought."""
+def leave_missing(work, route="poll", act=None):
+    """Run until 404s, or another act, stop the run, and return how many replies were bought."""
     work.providers(rate_limit_patience=0.1, poll_interval=0.005)
-    work.fake.control = lambda called: error(status) if route in called else None
+    work.fake.control = lambda called: (act or error(404)) if route in called else None
     run = work.run("--parallel-attempts")
     assert run.code == 1 and "cannot find job" in run.err and "--abandon-jobs" in run.err
     work.providers(poll_interval=0.005)
@@ -232,7 +232,7 @@ def test_a_spell_of_404s_is_waited_out_and_reported_once(work, kind):
     + [("chat", "download", 404), ("messages", "download", 410)],
 )
 def test_404s_that_last_stop_the_run_and_a_resume_collects_the_job(work, kind, route, status):
-    leave_missing(work, route, status)
+    leave_missing(work, route, error(status))
     fail(work.fake, route, *[error(status)] * 7)
     assert work.run().code == 0
     assert_whole(work, kind)
@@ -257,6 +257,38 @@ def test_abandon_jobs_asks_again_for_a_lost_job_and_counts_its_calls(work, kind)
     assert work.run("--abandon-jobs").code == 0
     assert_whole(work, kind, bought=bought + 18)
     assert work.score()["lost_calls"] == bought > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "route", "body"),
+    [
+        ("chat", "poll", {"status": "completed", "request_counts": {"completed": 18}}),
+        ("chat", "download", b""),
+        ("messages", "download", b""),
+        ("gemini", "poll", {"metadata": {"state": "BATCH_STATE_SUCCEEDED"}}),
+    ],
+)
+@pytest.mark.parametrize("for_good", [False, True])
+def test_results_that_are_left_out_are_bought_again_only_on_request(
+    work, kind, route, body, for_good
+):
+    assert leave_missing(work, route, Act(body=body)) == 18
+    assert remote_results(work.fake)
+    work.fake.control = lambda called: (
+        Act(body=body) if for_good and route in called and len(work.fake.jobs) == 1 else None
+    )
+    assert work.run("--abandon-jobs").code == 0
+    assert_whole(work, kind, bought=36 if for_good else 18)
+    assert work.score()["lost_calls"] == (18 if for_good else 0)
+
+
+@pytest.mark.parametrize("kind", ["gemini"])
+def test_a_batch_that_expires_with_no_reply_is_sent_again(work, kind):
+    answer = work.fake.script
+    work.fake.script = lambda seen: answer(seen) if work.fake.jobs else Act(fault="expired")
+    assert work.run().code == 0
+    assert_whole(work, kind)
+    assert len(work.fake.jobs) == 2
 
 
 @pytest.mark.parametrize("kind", ["gemini"])

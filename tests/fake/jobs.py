@@ -196,7 +196,8 @@ class JobRoutes:
             items = [(key, seen.act) for key, seen in job.items.items() if not seen.act.fault]
             inlined = [{"metadata": {"key": key}, **result(act)} for key, act in items]
             output = {"inlinedResponses": {"inlinedResponses": inlined}}
-            metadata |= {"state": "BATCH_STATE_SUCCEEDED", "output": output}
+            succeeded = {"state": "BATCH_STATE_SUCCEEDED", "output": output}
+            metadata |= succeeded if items else {"state": "BATCH_STATE_EXPIRED"}
         return {"name": f"batches/{job_id}", "metadata": metadata}
 
     def list_gemini(self, exchange):

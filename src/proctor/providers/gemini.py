@@ -19,7 +19,7 @@ from proctor.core.schema import validate
 from proctor.providers import schemas, tool_calls, transport
 from proctor.providers.base import ProviderError, Request, TryAgain, Unusable
 from proctor.providers.failures import BadBody
-from proctor.providers.jobs import EVERY_ITEM, Jobs, Results
+from proctor.providers.jobs import EVERY_ITEM, Jobs, MissingResults, Results
 from proctor.providers.usage import nested, tokens
 from proctor.providers.wire import Wire, body_params, joined, origin
 
@@ -396,7 +396,7 @@ class Batches(Jobs[Gemini]):
                 body = {"error": item.error.model_dump(exclude_none=True)}
                 results[key] = {"status": STATUSES.get(item.error.code or 0, 500), "body": body}
         if "" in results or ("SUCCEEDED" in state and not results):
-            raise BadBody(f"{job} has ended, but its results are missing or have no keys")
+            raise MissingResults("The batch has ended, but its results are missing or have no keys")
         if state != "SUCCEEDED":
             error = {"message": f"{job} ended as {state}"}
             results[EVERY_ITEM] = {"status": 500, "body": {"error": error}}

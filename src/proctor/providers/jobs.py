@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 from proctor.core.files import Json
 from proctor.core.replies import Completion
 from proctor.providers.base import RateLimited, Request, TryAgain
-from proctor.providers.failures import BadBody, diagnose, require_key
+from proctor.providers.failures import diagnose, require_key
 
 if TYPE_CHECKING:
     from proctor.providers.wire import Wire
@@ -19,6 +19,10 @@ W = TypeVar("W", bound="Wire")
 Results = dict[str, Json]
 """Each item's HTTP `status` and `body`, by its id. EVERY_ITEM applies to any not listed."""
 EVERY_ITEM = "*"
+
+
+class MissingResults(TryAgain):
+    """A job has ended, and the provider does not hand over results that it says are there."""
 
 
 class Control(Protocol):
@@ -100,5 +104,5 @@ def json_lines(content: bytes, at_least: int) -> list[Any]:
         require_key("custom_id", json.loads(line)) for line in content.splitlines() if line.strip()
     ]
     if len(lines) < at_least:
-        raise BadBody(f"The download holds {len(lines)} of {at_least} results")
+        raise MissingResults(f"The download holds {len(lines)} of {at_least} results")
     return lines

@@ -8,7 +8,7 @@ from typing import Any
 
 from proctor.config.models import ModelConfig
 from proctor.core.files import Json
-from proctor.providers.jobs import EVERY_ITEM, Jobs, Results, json_lines
+from proctor.providers.jobs import EVERY_ITEM, Jobs, MissingResults, Results, json_lines
 from proctor.providers.lazy import on_demand
 from proctor.providers.usage import tokens
 from proctor.providers.wire import SdkWire
@@ -18,6 +18,7 @@ with on_demand("openai.types"):
     from openai._streaming import ServerSentEvent
 
 DONE = {"type": "[DONE]"}
+HAS_RESULTS = ("completed", "expired", "cancelled")
 SMALLER = "Lower batch_size in provider_config.yml, or run fewer tasks with --max-concurrency."
 
 
@@ -91,13 +92,13 @@ class Batches(Jobs[OpenAIWire]):
             path = f"/batches?limit=100&after={batches[-1]['id']}"
 
     async def poll(self, job: str) -> Results | None:
-        batch = await self._retrieve(job)
+        batch = await self.call("batches.retrieve", self._with_output, job)
         if batch["status"] == "failed":
             error = ((batch.get("errors") or {}).get("data") or [{}])[0]
             if error.get("code") == "token_limit_exceeded":
                 error["message"] = f"{error.get('message')} {SMALLER}"
             return {EVERY_ITEM: {"status": 400, "body": {"error": error}}}
-        if batch["status"] not in ("completed", "expired", "cancelled"):
+        if batch["status"] not in HAS_RESULTS:
             return None
         results = {}
         replies = tokens(batch, "request_counts", "completed")
@@ -112,13 +113,18 @@ class Batches(Jobs[OpenAIWire]):
 
     async def delete(self, job: str) -> None:
         """Delete the batch's files. The batch itself cannot be deleted, and holds no content."""
-        batch = await self._retrieve(job)
+        batch = await self.call("batches.retrieve", self.wire.get, f"/batches/{job}")
         for kind in ("output", "error", "input"):
             if file := batch.get(f"{kind}_file_id"):
                 await self.call("files.delete", self.wire.client.files.delete, file)
 
-    async def _retrieve(self, job: str) -> Json:
-        return await self.call("batches.retrieve", self.wire.get, f"/batches/{job}")
+    async def _with_output(self, job: str) -> Json:
+        """Fetch a batch. Refuse one whose replies have no file, or they would be bought again."""
+        batch = await self.wire.get(f"/batches/{job}")
+        replies = tokens(batch, "request_counts", "completed")
+        if replies and batch["status"] in HAS_RESULTS and not batch.get("output_file_id"):
+            raise MissingResults("The batch has ended with replies, but names no output file")
+        return batch
 
     async def _download(self, file: str, at_least: int) -> list[Any]:
         return json_lines((await self.wire.client.files.content(file)).content, at_least)

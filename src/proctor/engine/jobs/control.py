@@ -15,6 +15,7 @@ from proctor.engine.limits.pace import Load
 from proctor.engine.stop import Stop, Stopped
 from proctor.providers import awake
 from proctor.providers.base import ProviderError, RateLimited, Rejected, Request, Unusable
+from proctor.providers.jobs import MissingResults
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ NOT_FOUND_TIMES = 3
 
 
 class NotFound(Exception):
-    """The provider answered 404 or 410 several times in a row."""
+    """The provider answered 404 or 410, or left out a job's results, several times in a row."""
 
 
 @dataclass
@@ -67,10 +68,12 @@ class Controller:
                     await self.ledger.slow_down(ticket, error.retry_after)
                 elif creates:
                     raise
-                not_found = not_found + 1 if status in (404, 410) else 0
+                missing = f"HTTP {status} from {operation}" if status in (404, 410) else None
+                missing = str(error) if isinstance(error, MissingResults) else missing
+                not_found = not_found + 1 if missing else 0
                 patient = awake.now() - began < self.endpoint.rate_limit_patience
                 if not_found == NOT_FOUND_TIMES or (not_found and not patient):
-                    raise NotFound(f"HTTP {status} from {operation}") from error
+                    raise NotFound(missing) from error
                 if not patient or (isinstance(error, Unusable | Rejected) and not not_found):
                     self.stop.because(f"{operation} failed: {error}")
                     raise Stopped from error

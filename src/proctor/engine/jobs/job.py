@@ -162,7 +162,7 @@ class Job:
     async def _past_not_found(
         self, record: JobRecord, fetch: Callable[[], Awaitable[Results]]
     ) -> Results:
-        """Repeat `fetch` while the provider answers 404.
+        """Repeat `fetch` while the provider answers 404 or leaves out the results.
 
         A 404 does not prove that the job is lost: a restarting gateway sends one, and so does
         another project's key. So when patience runs out, the run stops and keeps the job's id.
@@ -171,7 +171,8 @@ class Job:
             try:
                 return await fetch()
             except NotFound as error:
-                missing = f"The provider cannot find job {record.id or self.tag} ({error})"
+                job = record.id or self.tag
+                missing = f"The provider cannot find job {job} or its results ({error})"
             if self.may_abandon or time.time() - record.created > RETENTION:
                 if self._missing_since is not None:  # It was missing before the pause too.
                     raise TryAgain(f"{missing}, so it is given up", maybe_billed=True)
