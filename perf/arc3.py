@@ -11,7 +11,7 @@ from tests.fake import Act, error
 
 GAME = Path(__file__).resolve().parents[1] / "data/sample/arc3/maze"
 FIRST_BASELINE = 7
-SHORT, LONG = 700, 2800
+SHORT, LONG = 700, 7000
 OFFICIAL, LARGE = 175_000, 700_000
 
 
@@ -62,8 +62,9 @@ def main() -> None:
         sizes = (SHORT, OFFICIAL), (LONG, OFFICIAL), (SHORT, LARGE)
         short, long, large = (measure(place, *size) for size in sizes)
     ratios = [
-        ("4 times the actions: disk an action", long.kilobytes / short.kilobytes, 1.1),
-        ("4 times the actions: resuming", long.resuming / short.resuming, 4.4),
+        ("10 times the actions: disk an action", long.kilobytes / short.kilobytes, 1.1),
+        ("10 times the actions: playing", long.playing / short.playing, 11),
+        ("10 times the actions: resuming", long.resuming / short.resuming, 11),
         ("4 times the context: disk", large.kilobytes / short.kilobytes, 1.2),
         ("4 times the context: resuming", large.resuming / short.resuming, 1.2),
     ]
