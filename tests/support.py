@@ -1,8 +1,10 @@
 """A user's working directory, and the ways to run Proctor in it."""
 
+import asyncio
 import json
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -142,3 +144,10 @@ def finish(process):
     out, _ = process.communicate(timeout=120)
     assert "Traceback" not in out, out
     return Result(process.returncode, out, "")
+
+
+async def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.02)

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from proctor.judge import survey
 from proctor.judge.local import cores
 from proctor.judge.process import Execution, PythonProcess, check
 from proctor.store.slots import Slots
-from tests.support import KEY, needs_sandbox
+from tests.support import KEY, needs_sandbox, until
 
 pytestmark = needs_sandbox
 
@@ -68,13 +67,6 @@ def states(mark):
         except OSError:
             continue
     return found
-
-
-async def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.02)
 
 
 def test_cells_share_names_and_files_and_survive_an_exception(settings):

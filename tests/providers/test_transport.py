@@ -13,7 +13,7 @@ from proctor.providers.base import Request, TryAgain
 from tests.fake import Act
 from tests.fake.formats import Chat, Gemini, Messages, Responses
 from tests.providers.test_wires import HELLO
-from tests.support import every_wire
+from tests.support import every_wire, until
 
 FORMATS = {"chat": Chat, "responses": Responses, "messages": Messages, "gemini": Gemini}
 
@@ -26,14 +26,9 @@ def no_collector():
     gc.enable()
 
 
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
 async def after_a_failed_stream(work, wire, *later):
     work.model(wire=wire, stream=True)
+    # The fake drops up to two closing events before it hangs, so the error is there three times.
     events = [FORMATS[wire]().events(Act())[0], *[FORMATS[wire]().error(stream=True)] * 3]
     work.fake.plays(Act(events=events, fault="hang_after"), *later)
     provider = connect(Catalog(ConfigFiles()).config("fake"))
@@ -46,7 +41,7 @@ async def after_a_failed_stream(work, wire, *later):
 def test_a_failed_stream_is_hung_up_at_once(work, wire):
     async def scenario():
         provider = await after_a_failed_stream(work, wire)
-        await until(lambda: not work.fake.in_flight)
+        await until(lambda: not work.fake.in_flight, seconds=20)
         await provider.aclose()
 
     asyncio.run(scenario())
@@ -60,7 +55,7 @@ def test_collecting_a_failed_stream_leaves_the_next_request_alone(work, monkeypa
         asyncio.get_running_loop().set_exception_handler(lambda _, said: complaints.append(said))
         provider = await after_a_failed_stream(work, "gemini", Act(hold=hold))
         second = asyncio.create_task(provider.complete(Request(HELLO, 20)))
-        await until(lambda: len(work.fake.requests) == 2)
+        await until(lambda: len(work.fake.requests) == 2, seconds=20)
         monkeypatch.setattr("proctor.providers.transport.MAX_IDLE", 0)  # A release now hangs up.
         gc.collect()
         await asyncio.sleep(0.1)

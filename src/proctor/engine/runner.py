@@ -277,7 +277,7 @@ class Runner:
         if replay.has_news:  # A reply landed after `solve` had given up on it.
             text = as_text(benchmark.layout.write(saved, task))
         await write_durably(file, text)
-        if is_built_in(benchmark):
+        if is_built_in(benchmark):  # Its `summarise` is quick, so it needs no thread.
             result = replay.result_if_any()
         else:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
             result = await asyncio.to_thread(replay.result_if_any)

@@ -92,7 +92,7 @@ class Batches(Jobs[OpenAIWire]):
             path = f"/batches?limit=100&after={batches[-1]['id']}"
 
     async def poll(self, job: str) -> Results | None:
-        batch = await self.call("batches.retrieve", self._with_output, job)
+        batch = await self.call("batches.retrieve", self._checked_batch, job)
         if batch["status"] == "failed":
             error = ((batch.get("errors") or {}).get("data") or [{}])[0]
             if error.get("code") == "token_limit_exceeded":
@@ -118,8 +118,11 @@ class Batches(Jobs[OpenAIWire]):
             if file := batch.get(f"{kind}_file_id"):
                 await self.call("files.delete", self.wire.client.files.delete, file)
 
-    async def _with_output(self, job: str) -> Json:
-        """Fetch a batch. Refuse one whose replies have no file, or they would be bought again."""
+    async def _checked_batch(self, job: str) -> Json:
+        """Fetch a batch, and raise MissingResults if it has replies but no output file.
+
+        Otherwise its requests would look unanswered, and would be bought again.
+        """
         batch = await self.wire.get(f"/batches/{job}")
         replies = tokens(batch, "request_counts", "completed")
         if replies and batch["status"] in HAS_RESULTS and not batch.get("output_file_id"):

@@ -20,7 +20,7 @@ from proctor.providers.jobs import MissingResults
 T = TypeVar("T")
 
 NOT_FOUND_TIMES = 3
-"""How many 404s in a row mean "not found". The server may not yet know of a new job."""
+"""How many answers in a row must miss a job. The server may not yet know of a new one."""
 
 
 class NotFound(Exception):
@@ -68,12 +68,12 @@ class Controller:
                     await self.ledger.slow_down(ticket, error.retry_after)
                 elif creates:
                     raise
-                missing = f"HTTP {status} from {operation}" if status in (404, 410) else None
-                missing = str(error) if isinstance(error, MissingResults) else missing
-                not_found = not_found + 1 if missing else 0
+                is_missing = status in (404, 410) or isinstance(error, MissingResults)
+                not_found = not_found + 1 if is_missing else 0
                 patient = awake.now() - began < self.endpoint.rate_limit_patience
                 if not_found == NOT_FOUND_TIMES or (not_found and not patient):
-                    raise NotFound(missing) from error
+                    cause = f"HTTP {status} from {operation}" if status else str(error)
+                    raise NotFound(cause) from error
                 if not patient or (isinstance(error, Unusable | Rejected) and not not_found):
                     self.stop.because(f"{operation} failed: {error}")
                     raise Stopped from error
