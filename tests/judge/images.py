@@ -63,7 +63,7 @@ class Podman:
                 if Path(path).exists()
             }
             linked += [executable, *library.glob("lib-dynload/*.so")]
-            linked += Path(numpy_paths()[0]).glob("_core/*.so")
+            linked += Path(numpy_paths()[0]).glob("*core/*.so")  # NumPy 2 renamed core to _core.
         libraries = subprocess.run(["ldd", *linked], capture_output=True, text=True).stdout
         files |= {
             path: path for path in re.findall(r"(/\S+) \(0x", libraries) if "/../" not in path
