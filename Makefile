@@ -17,6 +17,9 @@ arc3: .venv-arc3/.synced
 demo: setup
 	$(BIN)/proctor demo
 
+# The tests start many processes. Without cached bytecode, each would compile Proctor again.
+test test-slow test-arc3 test-lowest: export PYTHONDONTWRITEBYTECODE :=
+
 test: .venv/.extras
 	$(BIN)/pytest -q -n 4 -m "not slow"
 
@@ -31,7 +34,7 @@ test-lowest: | $(UV)
 	$(UV) venv --quiet --clear --python 3.11 .venv-lowest
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv-lowest/bounds.txt
 	$(INSTALL) --python .venv-lowest --constraints .venv-lowest/bounds.txt --all-extras
-	.venv-lowest/bin/pytest -q -n 2 -m "not slow"
+	.venv-lowest/bin/pytest -q -n 2 --timeout 900
 
 lint: .venv/.extras
 	$(BIN)/ruff check
