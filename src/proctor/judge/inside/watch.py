@@ -95,15 +95,16 @@ def _descendants() -> list[int]:
 
 
 def _measure(family: list[int]) -> dict[str, float]:
+    # When a fork ends, the others' shares grow. So sizes are read after shares, and cap them.
+    shares = {pid: _share(pid) for pid in family} if len(family) > 1 else {}
     stats = {pid: _read(f"/proc/{pid}/stat").rpartition(b")")[2].split() for pid in family}
     rows = {pid: row for pid, row in stats.items() if row}
+    sizes = {pid: int(row[21]) * _PAGE for pid, row in rows.items()}
     return {
         "cpu": sum(int(ticks) for row in rows.values() for ticks in row[11:15]) / _TICK,
         "stopped": any(row[0] == b"T" for row in rows.values()),
         "processes": sum(int(row[17]) for row in rows.values()),
-        "memory": sum(
-            (len(rows) > 1 and _share(pid)) or int(row[21]) * _PAGE for pid, row in rows.items()
-        ),
+        "memory": sum(min(shares.get(pid) or size, size) for pid, size in sizes.items()),
     }
 
 
