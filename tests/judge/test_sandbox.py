@@ -21,6 +21,7 @@ from proctor.core.cases import Allowance, JudgeFault, Program, Verdict
 from proctor.core.errors import ProctorError
 from proctor.core.files import MB
 from proctor.judge import local, survey
+from proctor.judge.inside import kernel
 from proctor.judge.judge import Judge
 from proctor.judge.native import Native
 from proctor.judge.stage import LocalStage
@@ -88,6 +89,25 @@ def test_it_cannot_read_or_change_the_users_files(stage):
 
 def test_memory_that_forks_share_is_counted_once(stage):
     source = "import os\nx = b'x' * 40_000_000\nos.fork(); os.fork()\ntime.sleep(0.2)"
+    assert run(stage, source).verdict is Verdict.ACCEPTED
+
+
+def test_memory_is_counted_once_while_a_subprocess_starts(stage):
+    try:
+        kernel.same_memory(os.getpid(), os.getpid())
+    except OSError:
+        pytest.skip("kcmp is not available here")
+    source = """
+import os, time
+os.mkfifo('gate')
+if not os.fork():
+    time.sleep(0.5)
+    os.open('gate', os.O_RDWR)
+    time.sleep(5)
+x = b'x' * 60_000_000
+wait_before_exec = [(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)]
+os.posix_spawn('/bin/true', ['true'], {}, file_actions=wait_before_exec)
+"""
     assert run(stage, source).verdict is Verdict.ACCEPTED
 
 

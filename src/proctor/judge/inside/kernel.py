@@ -1,4 +1,4 @@
-"""The Linux calls that Python does not wrap: Landlock, seccomp and capabilities."""
+"""The Linux calls that Python does not wrap: Landlock, seccomp, capabilities and kcmp."""
 
 import ctypes
 import errno
@@ -11,6 +11,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 DUMPABLE, _SECCOMP, SUBREAPER, _NO_NEW_PRIVILEGES = 4, 22, 36, 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_KCMP, _KCMP_VM = {"x86_64": 312, "aarch64": 272}, 1
 
 _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _MAKE_DEVICE = 1 << 6 | 1 << 11
@@ -119,6 +120,13 @@ def _syscall(*arguments: int | bytes) -> int:
 def prctl(option: int, value: int, data: int | bytes = 0) -> None:
     third = ctypes.c_long(data) if isinstance(data, int) else data
     _checked(_libc.prctl(option, ctypes.c_long(value), third, *[ctypes.c_long(0)] * 2))
+
+
+def same_memory(first: int, second: int) -> bool:
+    """Return whether two processes have one address space. Raise OSError if that is hidden."""
+    if (machine := os.uname().machine) not in _KCMP:
+        raise OSError(f"there is no table of system calls for {machine}")
+    return _syscall(_KCMP[machine], first, second, _KCMP_VM, 0, 0) == 0
 
 
 def drop_privileges() -> None:

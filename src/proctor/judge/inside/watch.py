@@ -94,18 +94,35 @@ def _descendants() -> list[int]:
     return family[1:]
 
 
+def _stat(pid: int) -> list[bytes]:
+    """Return the fields that follow a process's name, or none if the process is gone."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
 def _measure(family: list[int]) -> dict[str, float]:
+    owners, shares = family, {}
+    if len(family) > 1:
+        owners = [pid for pid in family if not _uses_parents_memory(pid)]
+        shares = {pid: _share(pid) for pid in owners}
     # When a fork ends, the others' shares grow. So sizes are read after shares, and cap them.
-    shares = {pid: _share(pid) for pid in family} if len(family) > 1 else {}
-    stats = {pid: _read(f"/proc/{pid}/stat").rpartition(b")")[2].split() for pid in family}
-    rows = {pid: row for pid, row in stats.items() if row}
-    sizes = {pid: int(row[21]) * _PAGE for pid, row in rows.items()}
+    rows = {pid: row for pid in family if (row := _stat(pid))}
+    sizes = {pid: int(rows[pid][21]) * _PAGE for pid in owners if pid in rows}
     return {
         "cpu": sum(int(ticks) for row in rows.values() for ticks in row[11:15]) / _TICK,
         "stopped": any(row[0] == b"T" for row in rows.values()),
         "processes": sum(int(row[17]) for row in rows.values()),
         "memory": sum(min(shares.get(pid) or size, size) for pid, size in sizes.items()),
     }
+
+
+def _uses_parents_memory(pid: int) -> bool:
+    """A child made by vfork, as a subprocess is, has no memory of its own until it calls exec."""
+    from . import kernel  # Only Linux gets here, since no other system lists a family.
+
+    try:
+        return bool(row := _stat(pid)) and kernel.same_memory(pid, int(row[1]))
+    except OSError:
+        return False
 
 
 def _share(pid: int) -> int:
