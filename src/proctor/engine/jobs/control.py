@@ -20,7 +20,7 @@ from proctor.providers.jobs import MissingResults
 T = TypeVar("T")
 
 NOT_FOUND_TIMES = 3
-"""How many answers in a row must miss a job. The server may not yet know of a new one."""
+"""How many answers in a row raise NotFound. A server may not know of a new job at first."""
 
 
 class NotFound(Exception):

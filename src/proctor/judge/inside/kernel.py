@@ -11,7 +11,6 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 DUMPABLE, _SECCOMP, SUBREAPER, _NO_NEW_PRIVILEGES = 4, 22, 36, 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_KCMP, _KCMP_VM = {"x86_64": 312, "aarch64": 272}, 1
 
 _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _MAKE_DEVICE = 1 << 6 | 1 << 11
@@ -19,6 +18,9 @@ _MAKE_DEVICE = 1 << 6 | 1 << 11
 _MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
 # Each system call's number on the machines above, in that order.
 Calls = Mapping[str, tuple[int | None, int | None]]
+
+_KCMP = (312, 272)
+_KCMP_VM = 1
 
 # These calls make things that outlive a process or that no limit counts, or reach into other
 # processes.
@@ -106,6 +108,13 @@ SIGNALLING: Calls = {
 SIGNALLING_BY_FILE: Calls = {"fcntl": (72, 25), "ioctl": (16, 29)}
 
 
+def _machine() -> tuple[int, int]:
+    """Return this machine's architecture code, and its column in the tables of system calls."""
+    if (machine := os.uname().machine) not in _MACHINES:
+        raise OSError(f"there is no table of system calls for {machine}")
+    return _MACHINES[machine]
+
+
 def _checked(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -123,10 +132,9 @@ def prctl(option: int, value: int, data: int | bytes = 0) -> None:
 
 
 def same_memory(first: int, second: int) -> bool:
-    """Return whether two processes have one address space. Raise OSError if that is hidden."""
-    if (machine := os.uname().machine) not in _KCMP:
-        raise OSError(f"there is no table of system calls for {machine}")
-    return _syscall(_KCMP[machine], first, second, _KCMP_VM, 0, 0) == 0
+    """Return whether two processes have one address space. Raise OSError if kcmp fails."""
+    _, column = _machine()
+    return _syscall(_KCMP[column], first, second, _KCMP_VM, 0, 0) == 0
 
 
 def drop_privileges() -> None:
@@ -140,9 +148,7 @@ class Filter:
     """A seccomp filter. It refuses every call of another architecture, whose numbers differ."""
 
     def __init__(self, denied: Calls, ignored: Calls) -> None:
-        if (machine := os.uname().machine) not in _MACHINES:
-            raise OSError(f"there is no table of system calls for {machine}")
-        architecture, column = _MACHINES[machine]
+        architecture, column = _machine()
         load, equal, at_least, give = 0x20, 0x15, 0x35, 0x06
         allow, answer = (give, 0, 0, 0x7FFF0000), 0x00050000
         deny, ignore = (give, 0, 0, answer | errno.EPERM), (give, 0, 0, answer)

@@ -95,7 +95,7 @@ def _descendants() -> list[int]:
 
 
 def _stat(pid: int) -> list[bytes]:
-    """Return the fields that follow a process's name, or none if the process is gone."""
+    """Return the fields after the name in a process's stat file, or [] if the process is gone."""
     return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
@@ -104,7 +104,8 @@ def _measure(family: list[int]) -> dict[str, float]:
     if len(family) > 1:
         owners = [pid for pid in family if not _uses_parents_memory(pid)]
         shares = {pid: _share(pid) for pid in owners}
-    # When a fork ends, the others' shares grow. So sizes are read after shares, and cap them.
+    # When a fork ends, the others' shares grow, so its own share must not be added too. Its size
+    # is 0 by then. That is why sizes are read last, and no process counts for more than its size.
     rows = {pid: row for pid in family if (row := _stat(pid))}
     sizes = {pid: int(rows[pid][21]) * _PAGE for pid in owners if pid in rows}
     return {
@@ -116,7 +117,10 @@ def _measure(family: list[int]) -> dict[str, float]:
 
 
 def _uses_parents_memory(pid: int) -> bool:
-    """A child made by vfork, as a subprocess is, has no memory of its own until it calls exec."""
+    """Return whether a process runs in its parent's memory, which must be counted only once.
+
+    A subprocess does so from vfork until exec.
+    """
     from . import kernel  # Only Linux gets here, since no other system lists a family.
 
     try:
