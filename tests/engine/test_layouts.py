@@ -121,7 +121,7 @@ def test_a_record_written_and_read_back_is_the_same(work, options, answers):
     def outcome(record, live=None):
         session = Session(task.id, record, plan.config, live, live)
         result = loop.run(Replay(benchmark, task, session).run()).result()
-        return result.complete, result.score, [(a.name, a.result) for a in result.attempts]
+        return result.complete, result.score, {**record.results}
 
     @settings(max_examples=12)
     @given(st.lists(answering | REPLIES, min_size=4, max_size=4), st.integers(0, 5))

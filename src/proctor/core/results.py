@@ -1,8 +1,9 @@
 """What scoring finds, in terms that every benchmark shares."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -86,7 +87,7 @@ class Spend:
     def total(cls, spends: Sequence["Spend"]) -> "Spend":
         if len(spends) < 2:
             return spends[0] if spends else _NOTHING
-        return cls(*map(sum, zip(*[vars(spend).values() for spend in spends], strict=True)))
+        return cls(*map(sum, zip(*map(_figures, spends), strict=True)))
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend.total((self, other))
@@ -103,10 +104,13 @@ class Spend:
 
 
 _NOTHING = Spend()
+_figures = attrgetter(*(figure.name for figure in fields(Spend)))
 
 
 @dataclass
 class AttemptResult:
+    """An attempt's figures. A report holds thousands, so its result stays in `Record.results`."""
+
     name: str
     """The attempt's name in the record."""
     outcome: Outcome
@@ -120,8 +124,6 @@ class AttemptResult:
     score: float = 0.0
     by_roles: Spend = _NOTHING
     """The part of `spend` that went to roles other than the main one. `usages` leaves it out."""
-    result: Annotated[Any, Field(exclude=True)] = None
-    """What `solve` returned."""
     detail: Annotated[Any, Field(exclude=True)] = None
     """From the attempt's `Grade`."""
 

@@ -222,11 +222,11 @@ class Replay:
 
     def _majority(self, result: TaskResult) -> float | None:
         """Score the commonest answer of the samples. A tie scores as a random pick would."""
-        benchmark = self.benchmark
+        benchmark, results = self.benchmark, self.session.record.results
         if not (benchmark.comparable and benchmark.part == "sample" and len(result.parts) > 1):
             return None
         graded = (a for a in result.attempts if a.outcome in (Outcome.SOLVED, Outcome.WRONG))
-        groups = tally((answer_key(benchmark, made.result), made.score) for made in graded)
+        groups = tally((answer_key(benchmark, results[made.name]), made.score) for made in graded)
         most = len(groups[0]) if groups else 0
         if most < 2 and type(benchmark).answer_key is Eval.answer_key:
             return None  # The results may be whole replies, which never agree.
@@ -237,7 +237,6 @@ class Replay:
         self, attempt: Attempt, trace: Trace, calls: Sequence[RecordedCall]
     ) -> AttemptResult:
         made = _charged(attempt.name, Outcome.NOT_RUN, calls)
-        made.result = self.session.record.results.get(attempt.name)
         if grade := self._grades.get(attempt.name):
             made.outcome = grade.outcome or made.outcome
             made.score, made.reason, made.detail = grade.score, grade.reason, grade.detail

@@ -146,4 +146,5 @@ def open_source(path: Path) -> Source:
         below = {str(f.parent) for f in path.rglob("[!.]*.json") if ".proctor" not in f.parts}
         cure = f"Try {some(sorted(below))}." if below else "Check the path."
         raise ProctorError(f"{path} holds no submission. {cure}")
-    return Source(path, files, lambda stem: read_submission(files[stem]))
+    names = {stem: file.name for stem, file in files.items()}  # Paths take five times the memory.
+    return Source(path, names, lambda stem: read_submission(path / names[stem]))

@@ -26,7 +26,7 @@ from proctor.store.journal import Journal
 from proctor.store.manifest import Manifest
 
 UNREADABLE = "a file could not be scored"
-BATCH_SECONDS = 0.02
+BATCH_SECONDS = 0.003
 """How long to read before replaying what was read. It keeps a batch of large tasks small."""
 
 

@@ -13,7 +13,7 @@ from proctor.core.errors import ProctorError, printable
 from proctor.core.files import Json
 from proctor.core.record import Record, is_grading, is_within
 from proctor.core.results import AttemptResult, Spend, TaskResult
-from proctor.engine.replay import read_record
+from proctor.engine.replay import read_record, replaying
 from proctor.report.leaderboard import Board, LeaderboardRow
 from proctor.report.provenance import provenance
 from proctor.report.scorer import RunScore
@@ -114,13 +114,17 @@ def attempts_with_replies(run: RunScore, task: TaskResult) -> Iterator[Json]:
     """Add each attempt's answer and last reply to `attempt_rows`."""
     benchmark, record = run.benchmark, Record()
     with contextlib.suppress(ProctorError):  # The scorer has reported the file.
-        record = read_record(benchmark, run.source.get(task.id), run.dataset.load(task.id))
+        loaded = run.dataset.load(task.id)
+        record = read_record(benchmark, run.source.get(task.id), loaded)
+        if not benchmark.layout.keeps_results:
+            with replaying(benchmark) as replay:
+                replay(loaded, record)
     said = {n: c.reply for n, c in record.calls.items() if c.reply and not is_grading(n)}
     for row, attempt in zip_longest(attempt_rows(task), task.attempts + task.uncounted):
         answer, replies = None, []
-        if attempt and attempt.result is not None:
+        if attempt and (result := record.results.get(attempt.name)) is not None:
             with own_code():
-                answer = benchmark.answer_key(attempt.result)
+                answer = benchmark.answer_key(result)
         if attempt:  # Attempts that share calls have them under another name.
             replies = [r for name, r in said.items() if is_within(name, attempt.name)]
             ids = {*attempt.request_ids} - {""}

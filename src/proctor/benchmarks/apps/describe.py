@@ -4,6 +4,7 @@ from proctor.benchmarks.apps import difference
 from proctor.benchmarks.apps.compare import same_tokens
 from proctor.benchmarks.apps.dataset import AppsTask
 from proctor.benchmarks.apps.layout import AppsSubmission
+from proctor.benchmarks.apps.prompts import Repair
 from proctor.benchmarks.apps.suite import KEPT
 from proctor.benchmarks.calls import shown
 from proctor.benchmarks.exhibits import case_table, conversation
@@ -21,8 +22,9 @@ def describe(task: AppsTask, submission: AppsSubmission, result: TaskResult) -> 
     for n, sample in sorted(submission.samples.items()):
         if not (made := graded.get(f"sample/{n}")):
             continue
-        program, outcome = made.result, made.outcome
-        exhibits: list[Exhibit] = [Passage("Program", program["source"], "code")] if program else []
+        best, outcome = max(sample.search.versions, key=Repair.merit, default=None), made.outcome
+        program = best and best.program
+        exhibits: list[Exhibit] = [Passage("Program", program.source, "code")] if program else []
         if sample.judgement and outcome in (Outcome.SOLVED, Outcome.WRONG):
             exhibits += [*_failure(task, sample.judgement), case_table("Tests", sample.judgement)]
         exhibits += conversation(sample.prompt or submission.prompt, sample.search)

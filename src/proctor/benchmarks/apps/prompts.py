@@ -64,7 +64,8 @@ class Repair(Refiner):
         cut_off = reply.ending == "truncated"
         return python_program(reply.text, self.problem.function, cut_off=cut_off)
 
-    def merit(self, candidate: Candidate) -> float:
+    @staticmethod
+    def merit(candidate: Candidate) -> float:
         if candidate.judgement:
             return candidate.judgement.passed
         return 0 if candidate.program else -1
