@@ -57,9 +57,9 @@ def read_submission(path: Path, text: str | None = None) -> Any:
     """Parse a submission file of any size. If `text` is given, parse that as the file's content."""
     try:
         if text:
-            return from_json(text)  # It takes half the standard library's time.
+            return from_json(text, cache_strings="keys")  # In half the standard library's time.
         with path.open("rb", buffering=0) as file:
-            return from_json(file.read())
+            return from_json(file.read(), cache_strings="keys")
     except (OSError, ValueError):
         return parse_json(text or read_text(path, math.inf), str(path), check_keys=False)
 
@@ -230,10 +230,14 @@ def table_suffix(path: Path) -> str:
     return ".jsonl" if path.name.lower().endswith(".jsonl.gz") else path.suffix.lower()
 
 
-def json_files(folder: Path) -> dict[str, Path]:
-    """Return the folder's JSON files by stem, sorted. Hidden files such as `._*` are skipped."""
+def json_names(folder: Path) -> dict[str, str]:
+    """Return the names of a folder's JSON files by stem, sorted, without hidden ones like `._*`."""
     names = sorted(os.listdir(folder)) if folder.is_dir() else []  # noqa: PTH208
-    return {n[:-5]: folder / n for n in names if n.lower().endswith(".json") and n[0] != "."}
+    return {name[:-5]: name for name in names if name.lower().endswith(".json") and name[0] != "."}
+
+
+def json_files(folder: Path) -> dict[str, Path]:
+    return {stem: folder / name for stem, name in json_names(folder).items()}
 
 
 def is_safe_name(name: str) -> bool:

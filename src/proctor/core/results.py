@@ -32,6 +32,11 @@ class Outcome(StrEnum):
     def first(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
         return min(outcomes, key=_ORDER.index, default=cls.NOT_RUN)
 
+    @classmethod
+    def of_whole(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        """Return the outcome of several parts together, which is solved only if each is."""
+        return cls.first([one for one in parts if one is not cls.SOLVED] or parts)
+
 
 _ORDER = list(Outcome)
 MISSING = (Outcome.ERRORED, Outcome.NOT_RUN)
@@ -85,6 +90,7 @@ class Spend:
 
     @classmethod
     def total(cls, spends: Sequence["Spend"]) -> "Spend":
+        spends = [spend for spend in spends if spend is not _NOTHING]
         if len(spends) < 2:
             return spends[0] if spends else _NOTHING
         return cls(*map(sum, zip(*map(_figures, spends), strict=True)))
@@ -177,9 +183,7 @@ class TaskResult:
 
     @property
     def outcome(self) -> Outcome:
-        """The outcome of the whole task, which is solved only if every part is."""
-        outcomes = self.outcomes
-        return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
+        return Outcome.of_whole(self.outcomes)
 
     @property
     def spend(self) -> Spend:

@@ -189,7 +189,7 @@ class TaskContext:
         if differs(call.request_hash):
             raise self._fault(ChangedRequest(name))
         if question.role != "main" and name not in trace.answered:
-            trace.by_roles[question.role] += 1
+            trace.roles.append(question.role)
         if live and not call.prompt:
             call.prompt = own_messages(messages)
         trace.answered[name] = question.messages
@@ -296,9 +296,7 @@ class TaskContext:
 
         Return a name for the group, the tasks, and a list that gets each one's `heard` as it ends.
         """
-        self.trace.counts[key := (self.prefix, branch.get(), kind)] += 1
-        group = f"{branch.get()}/{kind}{self.trace.counts[key]}"
-
+        group = f"{branch.get()}/{kind}{self.trace.count(self.prefix, branch.get(), kind)}"
         if self.trace.is_tainted():
             self.trace.gaps |= {f"{group}.{n}": f"{group}.{n}" for n in range(len(work))}
 
@@ -375,8 +373,8 @@ class RecordedWorkspace:
         ctx, live = self.ctx, self.ctx.trace.live
         own, steps = ctx.prefix, branch.get().split("/#")[1:]
         # A recorded step does not run again, so the runs inside each step are counted apart.
-        ctx.trace.counts[place := (own, (steps or [branch.get()])[-1])] += 1
-        name = f"#run/{digest([*place, ctx.trace.counts[place]])}"
+        place = own, (steps or [branch.get()])[-1]
+        name = f"#run/{digest([*place, ctx.trace.count(*place)])}"
         within = [digest(ctx._step_name(name)), *(step.partition("/")[0] for step in steps)]
         entry = {"code": code, "seconds": seconds, "characters": characters}
 

@@ -185,7 +185,7 @@ class Estimate:
 def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
     """Return the calls to other roles that the replay has not reached. Each may quote one reply."""
     last = [(), *trace.answered.values(), *(question.messages for question in trace.questions)][-1]
-    left = Counter(bound.roles) - trace.by_roles - Counter(q.role for q in trace.questions)
+    left = Counter(bound.roles) - Counter([*trace.roles, *(q.role for q in trace.questions)])
     return {
         (name := f"{scope}+{role}+{n}"): Question(name, last, 4, 1, bound.exact, role=role)
         for n, role in enumerate(left.elements())
@@ -195,7 +195,7 @@ def _by_roles(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:
 def _further(bound: Bound, trace: Trace) -> int:
     """Count the calls to the main model that the bound allows beyond those that the replay met."""
     in_sight = sum(question.role == "main" for question in trace.questions)
-    return max(bound.calls - in_sight - len(trace.answered) + trace.by_roles.total(), 0)
+    return max(bound.calls - in_sight - len(trace.answered) + len(trace.roles), 0)
 
 
 def _within(bound: Bound, trace: Trace, scope: str) -> dict[str, Question]:

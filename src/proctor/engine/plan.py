@@ -31,7 +31,6 @@ from proctor.engine.projection import Sample, Size, project
 from proctor.engine.replay import Replay, replaying
 from proctor.engine.resume import Conflicts, read_saved
 from proctor.engine.selection import select, shuffled
-from proctor.judge import process
 from proctor.judge.judge import Judge
 from proctor.store.finished import Finished
 from proctor.store.folder import Folder
@@ -191,6 +190,8 @@ def _check_needs(plan: Plan) -> None:
             "Choose another strategy."
         )
     if "workspace" in methods:
+        from proctor.judge import process  # Most runs need no sandbox.
+
         process.check(settings)
 
 

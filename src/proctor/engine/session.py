@@ -1,7 +1,6 @@
 """The state of one pass over a task: its record, and what happened in each attempt."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -77,8 +76,8 @@ class Trace:
     answered: dict[str, Sequence[Message]] = field(default_factory=dict)
     overflows: dict[str, str] = field(default_factory=dict)
     """The calls that overflowed and that no later reply builds on, each with its branch."""
-    by_roles: Counter[str] = field(default_factory=Counter)
-    """How many of the answered calls went to each role but the main one."""
+    roles: list[str] = field(default_factory=list)
+    """The role of each answered call that did not go to the main model."""
     unjudged: bool = False
     unstepped: bool = False
     """Whether a step, or something else besides a call or a verdict, was missing."""
@@ -91,8 +90,7 @@ class Trace:
     steps: set[str] = field(default_factory=set)
     """A hash of the name of each step that the attempt reached."""
     running: set[asyncio.Future[Any]] = field(default_factory=set)
-    counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    """How many groups and workspace runs each place has begun, which gives them their names."""
+    _counts: dict[tuple[str, ...], int] = field(default_factory=dict)
 
     @property
     def is_whole(self) -> bool:
@@ -108,6 +106,11 @@ class Trace:
         return self.guards and any(
             is_within(told, running) for gap, told in self.gaps.items() if gap != but_for
         )
+
+    def count(self, *place: str) -> int:
+        """Number a group or a workspace run among those begun at its place, which names it."""
+        self._counts[place] = self._counts.get(place, 0) + 1
+        return self._counts[place]
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         async def without_exit() -> T:

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from proctor.config.settings import Judging
 from proctor.core.cases import JudgeFault
 from proctor.core.errors import last_line
 from proctor.core.files import Json
-from proctor.judge.process import PythonProcess
+
+if TYPE_CHECKING:
+    from proctor.judge.process import PythonProcess
 
 MOST_ALIVE = 128
 """Processes that a run keeps. Past that, the one that has been idle longest is ended."""
@@ -32,7 +35,7 @@ class Setup:
 @dataclass
 class _Kept:
     inputs: list[Json]
-    process: PythonProcess | None = None
+    process: "PythonProcess | None" = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -52,6 +55,8 @@ class Workspaces:
         entry: Json,
     ) -> Json:
         """Run an entry's code after all the recorded ones. Return it with its place and outcome."""
+        from proctor.judge.process import PythonProcess  # Most commands need no sandbox.
+
         kept = self._kept.pop(key, None) or _Kept(sorted(recorded(), key=lambda e: e["place"]))
         self._kept[key] = kept
         async with kept.turn:
@@ -89,7 +94,7 @@ class Workspaces:
             await process.aclose()
 
 
-async def _rebuild(process: PythonProcess, setup: Setup, inputs: Sequence[Json]) -> None:
+async def _rebuild(process: "PythonProcess", setup: Setup, inputs: Sequence[Json]) -> None:
     """Run the setup, then repeat all the code that the process has run since its last restart."""
     if setup.code and (ran := await process.run(setup.code, seconds=SETUP_SECONDS)).failed:
         raise JudgeFault(f"Its setup code failed. {last_line(ran.output)}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from math import fsum
 from pathlib import Path
 from statistics import fmean
 from typing import Self
@@ -10,7 +9,7 @@ from typing import Self
 from proctor.config.settings import OnDataset
 from proctor.core.errors import ProctorError, count
 from proctor.core.files import Json
-from proctor.core.results import Outcome, Spend, TaskResult
+from proctor.core.results import Outcome
 from proctor.report.leaderboard import caveat, strategy
 from proctor.report.repeats import repeat_folders, together
 from proctor.report.runs import open_run
@@ -18,9 +17,6 @@ from proctor.report.scorer import RunScore, score_run
 from proctor.report.stats import Interval, difference_interval, paired_test
 from proctor.report.units import figure, number, signed, spent
 from proctor.store.folder import Folder
-
-Results = Sequence[TaskResult]
-"""One task's results, from each repeat that finished it."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +36,14 @@ class Side:
 
     @classmethod
     def of(cls, run: RunScore, ids: Sequence[str]) -> Self:
-        tasks = [run.finished[task_id] for task_id in ids]
-        spends = [run.finished_spends[task_id] for task_id in ids]
-        total = Spend.total([spend for own in spends for spend in own])
+        tasks = [run.task_means[task_id] for task_id in ids]
         return cls(
             str(run.source.path),
             strategy(run),
-            score=fmean(map(_mean, tasks)),
-            cost_per_task=fmean(sum(spend.cost for spend in own) / len(own) for own in spends),
-            replies=total.replies,
-            replies_with_unknown_cost=total.unpriced,
+            score=fmean([task.score for task in tasks]),
+            cost_per_task=fmean([task.cost for task in tasks]),
+            replies=sum(task.replies for task in tasks),
+            replies_with_unknown_cost=sum(task.unpriced for task in tasks),
             repeats=len(run.runs),
             run_sd=run.between_runs,
         )
@@ -93,13 +87,13 @@ class Comparison:
     def of(cls, a: RunScore, b: RunScore) -> Self:
         """Compare two runs. Raises ProctorError if their tasks differ, or none is done in both."""
         ids, unit = _both_finished(a, b), a.benchmark.unit
-        pairs = [(a.finished[task_id], b.finished[task_id]) for task_id in ids]
-        gaps, left_out = [_mean(x) - _mean(y) for x, y in pairs], len(a.tasks) - len(pairs)
+        pairs = [(a.task_means[task_id], b.task_means[task_id]) for task_id in ids]
+        gaps, left_out = [x.score - y.score for x, y in pairs], len(a.tasks) - len(pairs)
         ours, theirs = Side.of(a, ids), Side.of(b, ids)
         unequal = [
-            TaskGap(x[0].id, _mean(x), _mean(y), _outcome(x), _outcome(y))
-            for (x, y), gap in zip(pairs, gaps, strict=True)
-            if gap
+            TaskGap(task_id, x.score, y.score, x.outcome, y.outcome)
+            for task_id, (x, y) in zip(ids, pairs, strict=True)
+            if x.score != y.score
         ]
         is_priced = not (ours.replies_with_unknown_cost or theirs.replies_with_unknown_cost)
         ends, (p, test) = difference_interval(gaps, unit), paired_test(gaps)
@@ -184,16 +178,6 @@ def _both_finished(a: RunScore, b: RunScore) -> list[str]:
     if not (ids := sorted(a.finished.keys() & b.finished.keys())):
         raise ProctorError("There is no task that both runs have finished. Finish them first.")
     return ids
-
-
-def _mean(results: Results) -> float:
-    return fsum(result.score for result in results) / len(results)
-
-
-def _outcome(results: Results) -> Outcome:
-    """Return a task's outcome over its repeats. It counts as solved only if all solved it."""
-    outcomes = [result.outcome for result in results]
-    return Outcome.first([one for one in outcomes if one is not Outcome.SOLVED] or outcomes)
 
 
 def _notes(

@@ -136,7 +136,7 @@ def open_source(path: Path) -> Source:
         raise ProctorError(f"{path} holds more than a run. Give {path / SUBMISSIONS}.")
     files = Folder(path).submissions()
     if list(files) == ["submission"] and not has_manifest(path):
-        path = files["submission"]
+        path /= files["submission"]
     if path.is_file():
         if not isinstance(whole := read_json(path), dict):
             raise ProctorError(f"{path} is not a Kaggle submission.json. Give the run's folder.")
@@ -146,5 +146,4 @@ def open_source(path: Path) -> Source:
         below = {str(f.parent) for f in path.rglob("[!.]*.json") if ".proctor" not in f.parts}
         cure = f"Try {some(sorted(below))}." if below else "Check the path."
         raise ProctorError(f"{path} holds no submission. {cure}")
-    names = {stem: file.name for stem, file in files.items()}  # Paths take five times the memory.
-    return Source(path, names, lambda stem: read_submission(path / names[stem]))
+    return Source(path, files, lambda stem: read_submission(path / files[stem]))

@@ -1,21 +1,19 @@
 """Scores a run against its dataset. The dataset is the denominator, whatever files there are."""
 
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from proctor.core.benchmark import Dataset, NoAnswers, Task, Totals
-from proctor.core.concurrency import blocking
 from proctor.core.errors import ProctorError, count, some
 from proctor.core.files import Json, file_stem
 from proctor.core.record import Record, Submission, is_grading
 from proctor.core.redaction import has_seal
 from proctor.core.results import MISSING, AttemptResult, Outcome, Spend, TaskResult
-from proctor.engine.replay import Replay, offline, read_record
+from proctor.engine.replay import Replay, read_record, replaying
 from proctor.engine.warnings import warnings
 from proctor.report.noted import Noted
 from proctor.report.provenance import Evidence
@@ -26,8 +24,24 @@ from proctor.store.journal import Journal
 from proctor.store.manifest import Manifest
 
 UNREADABLE = "a file could not be scored"
-BATCH_SECONDS = 0.003
-"""How long to read before replaying what was read. It keeps a batch of large tasks small."""
+
+
+class TaskMean(NamedTuple):
+    """A task's figures over the repeats that finished it."""
+
+    score: float
+    outcome: Outcome
+    cost: float
+    replies: int
+    """The total over the repeats, as is `unpriced`."""
+    unpriced: int
+
+    @classmethod
+    def of(cls, results: Sequence[TaskResult]) -> Self:
+        spend = Spend.total([result.spend for result in results])
+        score = fmean(result.score for result in results)
+        outcome = Outcome.of_whole([result.outcome for result in results])
+        return cls(score, outcome, spend.cost / len(results), spend.replies, spend.unpriced)
 
 
 @dataclass
@@ -97,9 +111,9 @@ class RunScore(Run):
         return {t.id for run in self.runs for t in run.tasks if t.outcome is Outcome.SOLVED}
 
     @cached_property
-    def finished_spends(self) -> dict[str, list[Spend]]:
-        """What each finished task cost. It is cached, since the page compares all pairs of runs."""
-        return {task_id: [t.spend for t in tasks] for task_id, tasks in self.finished.items()}
+    def task_means(self) -> dict[str, TaskMean]:
+        """The finished tasks' figures, cached since the page compares every pair of runs."""
+        return {task_id: TaskMean.of(results) for task_id, results in self.finished.items()}
 
     @cached_property
     def answered(self) -> dict[str, float]:
@@ -203,19 +217,18 @@ def score_run(run: Run, *, reparse: bool = False, without_answers: bool = False)
         scored.problems.append(str(error))
     scored.problems += _strangers(run.source, run.dataset)
     scored.configs, unanswered = defaultdict(list), 0
-    for item in _replayed(scored, reparse):
-        if not item.error:
+    with replaying(run.benchmark, reparse=reparse) as replay:
+        scorer = _TaskScorer(scored, replay, without_answers)
+        for task_id in run.ids:
             try:
-                scored.tasks.append(_result(scored, item, without_answers))
-                continue
+                scored.tasks.append(scorer.score(task_id))
             except ProctorError as error:
-                item.fail(run, error)
-        unanswered += isinstance(item.error, NoAnswers)
-        scored.problems.append(str(item.error))
-        paid = int(run.source.has(item.id))  # What it cost is not known.
-        spend = Spend(replies=paid, unpriced=paid)
-        unreadable = AttemptResult("", Outcome.ERRORED, UNREADABLE, spend)
-        scored.tasks.append(TaskResult(item.id, 0.0, [[unreadable]]))
+                unanswered += isinstance(error, NoAnswers)
+                scored.problems.append(str(error))
+                paid = int(run.source.has(task_id))  # What it cost is not known.
+                spend = Spend(replies=paid, unpriced=paid)
+                unreadable = AttemptResult("", Outcome.ERRORED, UNREADABLE, spend)
+                scored.tasks.append(TaskResult(task_id, 0.0, [[unreadable]]))
     if run.ids and unanswered == len(run.ids):
         raise NoAnswers(
             f"{run.dataset.path} has no answers, so it cannot be scored. Use the dataset with its "
@@ -245,97 +258,63 @@ def _restore_grades(run: RunScore) -> None:
 
 
 @dataclass
-class _Item:
-    """One task's state while it is being scored."""
+class _TaskScorer:
+    """Scores a run's tasks one at a time, and adds what else their files show to `run`."""
 
-    id: str
-    task: Task[Any, Any] = field(init=False)
-    saved: Submission = None
-    journal: Journal | None = None
-    record: Record = field(default_factory=Record)
-    replay: Replay | None = None
-    error: ProctorError | None = None
+    run: RunScore
+    replay: Callable[..., Replay]
+    without_answers: bool
 
-    def fail(self, run: Run, error: ProctorError) -> None:
-        placed = ProctorError(f"{run.source.place(self.id)}: {error}")
-        self.error = error if isinstance(error, NoAnswers) else placed
+    @cached_property
+    def _journalled(self) -> set[str]:
+        return self.run.folder.journalled()
 
-
-def _replayed(run: RunScore, reparse: bool) -> Iterator[_Item]:
-    """Load, read and replay the tasks in batches, which is far quicker than one at a time."""
-
-    async def replay(items: list[_Item]) -> None:
-        for item in items:
-            try:
-                if not item.error:
-                    item.replay = await offline(
-                        run.benchmark, item.task, item.record, reparse=reparse
-                    )
-            except ProctorError as error:
-                item.fail(run, error)
-
-    with blocking() as wait:
-        for batch in _batches(run):
-            if not isinstance(run.benchmark, Noted):
-                for item in batch:
-                    _read(run, item)
-                wait(replay(batch))
-            yield from batch
-
-
-def _batches(run: RunScore) -> Iterator[list[_Item]]:
-    batch, journalled, began = list[_Item](), run.folder.journalled(), time.monotonic()
-    for task_id in run.ids:
-        batch.append(item := _Item(task_id))
+    def score(self, task_id: str) -> TaskResult:
+        run, has_journal = self.run, file_stem(task_id) in self._journalled
+        task = run.dataset.load(task_id)
+        journal = run.folder.journal(task_id) if has_journal else None
+        saved = run.unsaved.get(task_id) or run.source.get(task_id)
         try:
-            item.task = run.dataset.load(task_id)
-            item.journal = run.folder.journal(task_id) if file_stem(task_id) in journalled else None
-            item.saved = run.unsaved.get(task_id) or run.source.get(task_id)
+            record, result = self._graded(task, saved, journal)
+        except NoAnswers:
+            raise
         except ProctorError as error:
-            item.error = error
-        if time.monotonic() - began > BATCH_SECONDS:
-            yield batch
-            batch, began = [], time.monotonic()
-    yield batch
+            raise ProctorError(f"{run.source.place(task_id)}: {error}") from None
+        run.evidence.add(task, record, run.manifest)
+        for made_by in {(o.config, o.model) for o in record.origins if o.config}:
+            run.configs[made_by].append(task_id)
+        if journal:
+            _add_unsaved(result, record, journal)
+        return result
+
+    def _graded(
+        self, task: Task[Any, Any], saved: Submission, journal: Journal | None
+    ) -> tuple[Record, TaskResult]:
+        run = self.run
+        if isinstance(run.benchmark, Noted):
+            return Record(), run.benchmark.result(task.id, saved)
+        if saved is not None:
+            check_task(task, run.manifest)
+        record = read_record(run.benchmark, saved, task)
+        if run.manifest and task.id in run.manifest.task_hashes:
+            record.errors = journal.errors if journal else {}
+            record.pending = journal.pending if journal else {}
+        replay = self.replay(task, record)
+        result = replay.result(without_answers=self.without_answers)
+        run.problems += [f"{run.source.place(task.id)}: {fault}" for fault in replay.faults]
+        return record, result
 
 
-def _read(run: RunScore, item: _Item) -> None:
-    if item.error:
-        return
-    try:
-        if item.saved is not None:
-            check_task(item.task, run.manifest)
-        record = item.record = read_record(run.benchmark, item.saved, item.task)
-        if run.manifest and item.id in run.manifest.task_hashes:
-            journal = item.journal
-            record.errors, record.pending = (
-                (journal.errors, journal.pending) if journal else ({}, {})
-            )
-    except ProctorError as error:
-        item.fail(run, error)
-
-
-def _result(run: RunScore, item: _Item, without_answers: bool) -> TaskResult:
-    task_id, record, journal = item.id, item.record, item.journal
-    if item.replay:
-        result = item.replay.result(without_answers=without_answers)
-        run.problems += [f"{run.source.place(task_id)}: {fault}" for fault in item.replay.faults]
-    else:
-        assert isinstance(run.benchmark, Noted)
-        result = run.benchmark.result(task_id, item.saved)
-    run.evidence.add(item.task, record, run.manifest)
-    for made_by in {(origin.config, origin.model) for origin in record.origins if origin.config}:
-        run.configs[made_by].append(task_id)
-    if journal:
-        result.unsaved = journal.unsaved(result.request_ids)
-        result.grading += journal.unsaved(result.request_ids, grading=True)
-        if result.complete:  # The job of a grader that was replaced is never collected.
-            result.grading += Spend(lost_calls=sum(map(is_grading, journal.jobs)))
-        for name, call in record.calls.items():  # A blank reply's replacement includes its cost.
-            if call.is_blank and name in journal.calls and not journal.calls[name].is_blank:
-                result.unsaved += Spend(replies=-1, cost=-call.spend.cost)
-        _count_once(result)
-    return result
+def _add_unsaved(result: TaskResult, record: Record, journal: Journal) -> None:
+    """Add what was paid for and is only in the journal."""
+    result.unsaved = journal.unsaved(result.request_ids)
+    result.grading += journal.unsaved(result.request_ids, grading=True)
+    if result.complete:  # The job of a grader that was replaced is never collected.
+        result.grading += Spend(lost_calls=sum(map(is_grading, journal.jobs)))
+    for name, call in record.calls.items():  # A blank reply's replacement includes its cost.
+        if call.is_blank and name in journal.calls and not journal.calls[name].is_blank:
+            result.unsaved += Spend(replies=-1, cost=-call.spend.cost)
+    _count_once(result)
 
 
 def _count_once(result: TaskResult) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from proctor.core.errors import ProctorError
-from proctor.core.files import RESULTS, file_stem, json_files, read_json, read_submission
+from proctor.core.files import RESULTS, file_stem, json_names, read_json, read_submission
 from proctor.core.record import Submission
 from proctor.core.schema import validate
 from proctor.store.atomic import write_atomic
@@ -37,9 +37,9 @@ class Folder:
     def file(self, task_id: str) -> Path:
         return self.path / f"{file_stem(task_id)}.json"
 
-    def submissions(self) -> dict[str, Path]:
-        """Return the files by stem. See `file_stem`."""
-        return {name: path for name, path in json_files(self.path).items() if name != RESULTS}
+    def submissions(self) -> dict[str, str]:
+        """Return the files' names by stem. See `file_stem`."""
+        return {stem: name for stem, name in json_names(self.path).items() if stem != RESULTS}
 
     def read(self, task_id: str) -> Submission:
         return read_submission(file) if (file := self.file(task_id)).exists() else None

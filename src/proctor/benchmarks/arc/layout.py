@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -38,6 +39,7 @@ _OWN_KEYS = {"request_hash": "request_hash", "served_model": "model", "fingerpri
 """The keys of `metadata` that hold a reply's fields as they are."""
 
 
+@lru_cache(256)  # So that a run's results share each name.
 def attempt_name(pair: int, number: int) -> str:
     return f"pair/{pair}/attempt/{number}"
 
@@ -176,14 +178,15 @@ def _usage(details: Json) -> Usage | None:
     """Read the token counts. Some vendors count reasoning in the total but not as completion."""
     usage = section(details, "usage")
     prompt, cache = tokens(usage, "prompt_tokens"), section(usage, "prompt_tokens_details")
-    counts = Usage(
-        input=prompt,
-        output=max(tokens(usage, "completion_tokens"), tokens(usage, "total_tokens") - prompt),
-        reasoning=tokens(section(usage, "completion_tokens_details"), "reasoning_tokens"),
-        cache_read=tokens(cache, "cache_read_tokens"),
-        cache_write=tokens(cache, "cache_creation_tokens"),
-    )
-    return counts if counts.input or counts.output else None
+    output = max(tokens(usage, "completion_tokens"), tokens(usage, "total_tokens") - prompt)
+    parts = {
+        "reasoning": tokens(section(usage, "completion_tokens_details"), "reasoning_tokens"),
+        "cache_read": tokens(cache, "cache_read_tokens"),
+        "cache_write": tokens(cache, "cache_creation_tokens"),
+    }
+    # Pydantic notes which fields were given, so leaving out the zeros halves the memory.
+    given = {name: count for name, count in parts.items() if count}
+    return Usage(input=prompt, output=output, **given) if prompt or output else None
 
 
 def _times(details: Json) -> list[datetime]:

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
 from typing import get_args
 from urllib.parse import urlencode
 
@@ -116,8 +115,8 @@ def _cell(task: TaskResult, unit: str | None) -> list[object]:
 def _finished(entry: LeaderboardRow) -> Iterator[tuple[float, bool] | None]:
     """Yield each task's mean over the repeats that finished it, and whether any solved it."""
     for task in entry.run.tasks:
-        results, is_solved = entry.run.finished.get(task.id), task.id in entry.run.solved
-        yield (round(fmean(r.score for r in results), 6), is_solved) if results else None
+        mean = entry.run.task_means.get(task.id)
+        yield (round(mean.score, 6), task.id in entry.run.solved) if mean else None
 
 
 def _failures(entry: LeaderboardRow) -> Iterator[list[Outcome]]:
