@@ -1,10 +1,14 @@
+import gc
 import json
 import random
+import tracemalloc
 
 import pytest
 
-from proctor.core.files import read_json
+import proctor
+from proctor.core.files import MB, read_json
 from proctor.report.stats import interval
+from tests.engine.test_record import benchmark, run
 from tests.support import SAMPLES, finish
 
 WRONG = [[0]]
@@ -163,3 +167,19 @@ def test_a_submission_of_any_size_is_scored(work, monkeypatch):
     monkeypatch.setattr(read_json, "__defaults__", (50_000,))
     results = work.score("--task_dir", SAMPLES)
     assert (results["score"], results["problems"]) == (1, [])
+
+
+def test_a_score_does_not_hold_the_results_in_memory(work):
+    async def solve(self, problem, ctx):
+        return "long " * MB
+
+    kind = benchmark(solve, ids=range(4))
+    run(kind)
+    tracemalloc.start()
+    try:
+        scores = proctor.score("out", benchmark=kind)
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert scores.score == 1 and held < 4 * MB

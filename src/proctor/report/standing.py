@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from proctor.core.benchmark import Dataset, Eval
 from proctor.core.errors import ProctorError
 from proctor.core.files import file_stem
+from proctor.core.results import AttemptResult, TaskResult
 from proctor.report.runs import Run, open_source
 from proctor.report.scorer import RunScore, score_run
-from proctor.store.finished import noted_grades
+from proctor.store.finished import each_noted
 from proctor.store.folder import Folder
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ def score_begun(
 
 def score_so_far(plan: Plan) -> RunScore | None:
     """Score a run that has just ended. The tasks that it finished itself are graded already."""
-    noted, journalled = noted_grades(plan.folder), plan.folder.journalled()
+    noted = {result.id: _summed(result) for result in each_noted(plan.folder)}
+    journalled = plan.folder.journalled()
     fresh = {
         task_id: noted[task_id]
         for task_id in plan.todo
@@ -41,3 +43,9 @@ def score_so_far(plan: Plan) -> RunScore | None:
     if run := score_begun(plan.folder, plan.benchmark, plan.dataset, others):
         run.tasks += fresh.values()
     return run
+
+
+def _summed(task: TaskResult) -> TaskResult:
+    """Keep only a task's totals, which take a fifth of the memory of its attempts."""
+    whole = AttemptResult("", task.outcome, spend=task.spend)
+    return TaskResult(task.id, task.score, [[whole]], complete=task.complete, grading=task.grading)

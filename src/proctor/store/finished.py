@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,14 +85,17 @@ def note_grades(folder: Folder, result: TaskResult) -> None:
 
 def noted_grades(folder: Folder) -> dict[str, TaskResult]:
     """Return the grades of each task whose submission has not changed since they were noted."""
-    found = {}
+    return {result.id: result for result in each_noted(folder)}
+
+
+def each_noted(folder: Folder) -> Iterator[TaskResult]:
+    """Yield those grades one at a time. If a task comes twice, the later grades count."""
     with contextlib.suppress(OSError), (folder.records / "grades.jsonl").open("rb") as lines:
         for line in lines:
             with contextlib.suppress(OSError, ValueError):
                 entry = Graded.model_validate(json.loads(line))
                 if folder.file(entry.result.id).stat().st_size == entry.size:
-                    found[entry.result.id] = entry.result
-    return found
+                    yield entry.result
 
 
 def _stamp(stat: os.stat_result) -> str:

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 
 import pytest
@@ -137,6 +138,18 @@ def test_repair_hears_of_the_examples_and_never_of_hidden_tests(work, doubling):
     assert not any(secret in body for body in sent for secret in ("1234501", "2469002"))
     results = work.score()
     assert results["accuracy"] == 0 and results["total_cost"] == pytest.approx(3 * PRICE)
+
+
+def test_the_program_that_is_shown_is_the_best_version_and_not_the_last(work, doubling):
+    work.fake.plays(WRONG, Act(text="No idea."))
+    work.run(*doubling, "--n_self_refine", 2)
+    [task] = json.loads(work.proctor("show", work.out, "--json").out)["tasks"]
+    [attempt] = task["attempts"]
+    assert (attempt["answer"]["source"], attempt["reply"]) == (
+        "print(int(input()) + 7)",
+        "No idea.",
+    )
+    assert re.search(r"Program\s+print\(int\(input", work.proctor("show", work.out).out)
 
 
 def test_no_expected_output_is_in_the_programs_process(work, doubling):
