@@ -24,7 +24,15 @@ NOT_FOUND_TIMES = 3
 
 
 class NotFound(Exception):
-    """The provider answered 404 or 410, or left out a job's results, several times in a row."""
+    """The provider will not hand over a job.
+
+    It answered 404 or 410 or left out the results several times in a row, or it answered 5xx
+    until patience ran out.
+    """
+
+    def __init__(self, cause: str, since: float) -> None:
+        super().__init__(cause)
+        self.since = since
 
 
 @dataclass
@@ -71,9 +79,10 @@ class Controller:
                 is_missing = status in (404, 410) or isinstance(error, MissingResults)
                 not_found = not_found + 1 if is_missing else 0
                 patient = awake.now() - began < self.endpoint.rate_limit_patience
-                if not_found == NOT_FOUND_TIMES or (not_found and not patient):
+                is_lasting = not patient and (is_missing or (status or 0) >= 500)
+                if not_found == NOT_FOUND_TIMES or is_lasting:
                     cause = f"HTTP {status} from {operation}" if status else str(error)
-                    raise NotFound(cause) from error
+                    raise NotFound(cause, began) from error
                 if not patient or (isinstance(error, Unusable | Rejected) and not not_found):
                     self.stop.because(f"{operation} failed: {error}")
                     raise Stopped from error

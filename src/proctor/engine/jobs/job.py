@@ -162,7 +162,7 @@ class Job:
     async def _past_not_found(
         self, record: JobRecord, fetch: Callable[[], Awaitable[Results]]
     ) -> Results:
-        """Repeat `fetch` while the provider answers 404 or leaves out the results.
+        """Repeat `fetch` while the provider will not hand over the job. See `NotFound`.
 
         A 404 does not prove that the job is lost: a restarting gateway sends one, and so does
         another project's key. So when patience runs out, the run stops and keeps the job's id.
@@ -171,17 +171,17 @@ class Job:
             try:
                 return await fetch()
             except NotFound as error:
-                job = record.id or self.tag
+                job, since = record.id or self.tag, error.since
                 missing = f"The provider cannot find job {job} or its results ({error})"
             if self.may_abandon or time.time() - record.created > RETENTION:
                 if self._missing_since is not None:  # It was missing before the pause too.
                     raise TryAgain(f"{missing}, so it is given up", maybe_billed=True)
-                self._missing_since = awake.now()
+                self._missing_since = since
             else:
-                self._keep_waiting(missing)
+                self._keep_waiting(missing, since)
             await self._sleep(self.poll_interval * NOT_FOUND_PAUSE)
 
-    def _keep_waiting(self, missing: str) -> None:
+    def _keep_waiting(self, missing: str, since: float) -> None:
         """Tell the user that the job is missing, and raise Stopped once that has lasted long."""
         message = (
             f"{missing}. Its id is kept, so the same command can collect it later. Check that the "
@@ -189,12 +189,12 @@ class Job:
             "--abandon-jobs to pay for its requests again."
         )
         patience = self.controller.endpoint.rate_limit_patience
-        if self._missing_since is None:
-            self._missing_since = awake.now()
-            self.warn(f"{message} This run keeps asking for {patience:g} s.")
-        if awake.now() - self._missing_since >= patience:
+        if awake.now() - (self._missing_since or since) >= patience:
             self.controller.stop.because(message)
             raise Stopped
+        if self._missing_since is None:
+            self._missing_since = since
+            self.warn(f"{message} This run keeps asking for {patience:g} s.")
 
     async def _wait_for(self, job: str) -> Results:
         """Poll until the job ends, less often as it ages, since polls use up the rate limit."""
