@@ -82,3 +82,16 @@ def test_an_atomic_write_syncs_the_file_before_its_rename_and_the_folder_after(m
     monkeypatch.setattr(os, "fsync", lambda d: synced.append((os.fstat(d).st_ino, file.exists())))
     write_atomic(file, "new")
     assert synced == [(file.stat().st_ino, False), (Path().stat().st_ino, True)]
+
+
+def test_a_sync_does_not_wait_for_the_threads_that_a_plug_in_has_taken():
+    released = threading.Event()
+
+    async def write():
+        busy = asyncio.gather(*(asyncio.to_thread(released.wait, 20) for _ in range(32)))
+        await asyncio.sleep(0)
+        await write_durably(Path("file"), "new")
+        released.set()
+        return await busy
+
+    assert all(asyncio.run(write()))

@@ -1,6 +1,8 @@
 """Tools as typed functions, the loop that runs them, and workspaces."""
 
+import asyncio
 import json
+import threading
 from typing import Literal
 
 import pytest
@@ -217,3 +219,28 @@ def test_a_workspace_with_packages_and_a_setup_that_outlasts_a_restart(work):
     run(benchmark(solve))
     assert result() == "([1], 8)"
     assert "unlisted" not in (work.path / "out/t.json").read_text()
+
+
+def test_slow_plain_tools_run_together_and_hold_up_no_other_task(work):
+    """More of them block than asyncio has threads here, and the last task must still be saved."""
+    slow, released, waited = 31, threading.Event(), []
+    all_began = threading.Barrier(slow + 1, timeout=20)
+
+    def wait() -> str:
+        all_began.wait()
+        waited.append(released.wait(20))
+        return "done"
+
+    async def solve(self, problem, ctx):
+        if problem != "last":
+            return (await ctx.run_tools("work", "Use the tool.", [wait])).text
+        await ctx.step("begun", lambda: asyncio.to_thread(all_began.wait))
+        reply = await ctx.ask("only", "Just answer.")
+        released.set()
+        return reply.text
+
+    work.fake.script = lambda seen: (
+        calls(("wait", {})) if "tools" in seen.body and len(seen.body["messages"]) == 1 else Act()
+    )
+    assert run(benchmark(solve, ids=[*range(slow), "last"])).state == "done"
+    assert waited == [True] * slow

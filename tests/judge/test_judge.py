@@ -7,7 +7,7 @@ from proctor.core.errors import ProctorError
 from proctor.judge import judge as module
 
 
-def test_a_slow_start_leaves_threads_for_the_journals(monkeypatch):
+def test_a_slow_start_leaves_threads_for_other_work(monkeypatch):
     synced = threading.Event()
 
     def unreachable(settings):

@@ -1,12 +1,41 @@
-"""Run async work from code that is not async, and run a bounded number of items at once."""
+"""Run async work from code that is not async, blocking work in threads, and many items at once."""
 
 import asyncio
 import contextlib
+import contextvars
+import functools
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Threads:
+    """A pool of threads for one kind of work, so that slow work of another kind cannot delay it."""
+
+    name: str
+    size: int
+
+    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        context = contextvars.copy_context()
+        return _pool(self, os.getpid()).submit(lambda: context.run(work, *arguments))
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(self.submit(work, *arguments))
+
+
+@functools.cache
+def _pool(threads: Threads, _pid: int) -> ThreadPoolExecutor:
+    """Return this process's pool. A fork needs a new one, since it inherits no threads."""
+    return ThreadPoolExecutor(threads.size, threads.name)
+
+
+USERS_THREADS = Threads("plug-in", 32)
+"""For a plug-in's plain functions. asyncio's own pool must stay free to look up host names."""
 
 
 def run_blocking(work: Coroutine[Any, Any, T], interrupt: Callable[[], None] | None = None) -> T:

@@ -1,14 +1,15 @@
 """A tool is a typed Python function. This describes one to a model, and calls it for the model."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
+from proctor.core.concurrency import USERS_THREADS
 from proctor.core.errors import ProctorError, clip
 from proctor.core.replies import ToolSpec
 
@@ -69,7 +70,7 @@ class TypedTool:
         if inspect.iscoroutinefunction(self._function):
             value = self._function(**given)
         else:
-            value = await asyncio.to_thread(self._function, **given)
+            value = await USERS_THREADS.run(partial(self._function, **given))
         value = await value if inspect.isawaitable(value) else value
         return value if isinstance(value, str) else to_json(value, fallback=str).decode()
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from proctor.config.benchmarks import is_built_in
 from proctor.config.models import ModelConfig, redacted
+from proctor.core.concurrency import USERS_THREADS
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem, read_submission
 from proctor.core.record import Origin, Record, RecordedCall
@@ -280,7 +281,7 @@ class Runner:
         if is_built_in(benchmark):  # Its `summarise` is quick, so it needs no thread.
             result = replay.result_if_any()
         else:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
-            result = await asyncio.to_thread(replay.result_if_any)
+            result = await USERS_THREADS.run(replay.result_if_any)
         if result:
             self._tidy(result, journal)
         log.record("INFO", f"Saved {file}")

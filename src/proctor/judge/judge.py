@@ -65,7 +65,7 @@ class Judge:
         self._failure: ProctorError | None = None
         self._starting = threading.Lock()
         self._one_thread = asyncio.Lock()
-        """Only one caller waits for the start in a thread, since journal syncs need threads too."""
+        """Only one caller waits for the start in a thread, since asyncio has few of those."""
 
     @property
     def size(self) -> int:

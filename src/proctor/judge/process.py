@@ -3,15 +3,15 @@
 import asyncio
 import functools
 import importlib.util
-import os
 import signal
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 
 from proctor.config.settings import Judging
 from proctor.core.cases import SCRIPT, Allowance, JudgeFault
+from proctor.core.concurrency import Threads
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import MB
 from proctor.core.tools import Execution as Execution
@@ -83,11 +83,11 @@ class PythonProcess:
             await self._stop()
 
     async def _run(self, code: str, allowance: Allowance) -> StepResult:
-        threads = _threads(os.getpid())
+        threads = Threads("python", cores())  # They last, as a box dies with its opening thread.
         if not self._stage:
             files = {name: _file_of(name) for name in self._packages}
             self._paths = [file.removesuffix("/__init__.py") for file in files.values()]
-            self._stage = await asyncio.wrap_future(threads.submit(_stage_for, self._settings))
+            self._stage = await threads.run(_stage_for, self._settings)
             if files:
                 await self._run(_FIND_PACKAGES.format(files=files), SELF_TEST)
         self._job = threads.submit(_run_cell, self._stage, code, allowance, self._paths)
@@ -113,12 +113,6 @@ def check(settings: Judging) -> None:
             f"The Python tool does not work under {stage.sandbox.name}: {clip(said[-200:])} "
             "`proctor doctor` shows what works here."
         )
-
-
-@functools.cache
-def _threads(_pid: int) -> ThreadPoolExecutor:
-    """Return this process's thread pool. It is kept, since a box dies with its opening thread."""
-    return ThreadPoolExecutor(cores(), "python")
 
 
 @functools.lru_cache(8)

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from proctor.core.concurrency import Threads
 from proctor.store.atomic import replacing, sync_file, sync_folder
 
-THREADS = 6
+SHARES = 6
 """Threads for each batch. A file system can merge syncs that come together into one commit."""
+DISK = Threads("disk", 2 * SHARES)
 
 _Entry = tuple[Path, bool]
 """A path, and whether it is a folder."""
@@ -49,8 +51,8 @@ class _Batch:
     async def _run(self) -> None:
         del _gathering[asyncio.get_running_loop()]  # A later write needs a later sync.
         entries = [*self.entries]
-        shares = filter(None, (entries[n::THREADS] for n in range(THREADS)))
-        await asyncio.gather(*(asyncio.to_thread(self._sync, share) for share in shares))
+        shares = filter(None, (entries[n::SHARES] for n in range(SHARES)))
+        await asyncio.gather(*(asyncio.wrap_future(DISK.submit(self._sync, s)) for s in shares))
 
     def _sync(self, entries: Sequence[_Entry]) -> None:
         for path, is_folder in entries:

@@ -23,6 +23,7 @@ from proctor.providers.jobs import EVERY_ITEM, Jobs, Results
 from proctor.store.atomic import write_atomic
 from proctor.store.folder import Folder
 from proctor.store.locks import Lock
+from proctor.store.syncing import DISK
 
 # How far this machine's clock may be ahead of the provider's, when a lost job is looked for.
 CLOCK_SKEW = 600
@@ -66,7 +67,7 @@ class JobStore:
 
     async def write(self, record: JobRecord) -> None:
         file = self.file(record.tag)
-        await asyncio.to_thread(lambda: write_atomic(file, json.dumps(dict(record))))
+        await DISK.run(lambda: write_atomic(file, json.dumps(dict(record))))
 
     def sweep(self) -> None:
         """Remove the records that no journal waits for."""
