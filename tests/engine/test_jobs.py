@@ -262,11 +262,11 @@ def test_abandon_jobs_asks_again_for_a_lost_job_and_counts_its_calls(work, kind)
 @pytest.mark.parametrize("kind", ["messages"])
 @pytest.mark.parametrize("flags", [(), ("--abandon-jobs",)])
 def test_a_job_whose_poll_always_gives_500_is_bought_again_only_on_request(work, kind, flags):
-    assert leave_missing(work, "poll", error(500)) == 18
     work.providers(rate_limit_patience=0.1, poll_interval=0.005)
     work.fake.control = lambda called: (
         error(500) if "poll" in called and len(work.fake.jobs) == 1 else None
     )
+    assert "Wait for the outage to end" in work.run().err
     assert (work.run(*flags).code, len(work.fake.answered)) == ((0, 36) if flags else (1, 18))
     assert work.score()["lost_calls"] == (18 if flags else 0)
 
@@ -275,7 +275,8 @@ def test_a_job_whose_poll_always_gives_500_is_bought_again_only_on_request(work,
 def test_abandon_jobs_keeps_a_job_while_the_provider_cannot_be_reached(work, kind):
     leave_missing(work)
     work.providers(rate_limit_patience=0.1, poll_interval=0.005)
-    work.fake.control = lambda called: Act(fault="drop") if "poll" in called else None
+    faults = iter([Act(fault="drop")])  # Even a 503 that follows is no sign of a lost job.
+    work.fake.control = lambda called: next(faults, error(503)) if "poll" in called else None
     assert (work.run("--abandon-jobs").code, len(work.fake.answered)) == (1, 18)
 
 

@@ -26,13 +26,13 @@ NOT_FOUND_TIMES = 3
 class NotFound(Exception):
     """The provider will not hand over a job.
 
-    It answered 404 or 410 or left out the results several times in a row, or it answered 5xx
-    until patience ran out.
+    It answered 404 or 410 or left out the results several times in a row, or it answered nothing
+    but 5xx until patience ran out.
     """
 
-    def __init__(self, cause: str, since: float) -> None:
+    def __init__(self, cause: str, since: float, *, is_outage: bool = False) -> None:
         super().__init__(cause)
-        self.since = since
+        self.since, self.is_outage = since, is_outage
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Controller:
         """
         if creates and admitted:
             return await self._once(tag, admitted, operation, action)
-        began, failures, not_found = awake.now(), 0, 0
+        began, failures, not_found, only_5xx = awake.now(), 0, 0, True
         switch = self.stop.waiting if creates else self.stop.jobs
         while True:
             async with switch.guard(), self._one_waiter:
@@ -79,10 +79,10 @@ class Controller:
                 is_missing = status in (404, 410) or isinstance(error, MissingResults)
                 not_found = not_found + 1 if is_missing else 0
                 patient = awake.now() - began < self.endpoint.rate_limit_patience
-                is_lasting = not patient and (is_missing or (status or 0) >= 500)
-                if not_found == NOT_FOUND_TIMES or is_lasting:
+                only_5xx &= (status or 0) >= 500
+                if not_found == NOT_FOUND_TIMES or (not patient and (is_missing or only_5xx)):
                     cause = f"HTTP {status} from {operation}" if status else str(error)
-                    raise NotFound(cause, began) from error
+                    raise NotFound(cause, began, is_outage=only_5xx) from error
                 if not patient or (isinstance(error, Unusable | Rejected) and not not_found):
                     self.stop.because(f"{operation} failed: {error}")
                     raise Stopped from error

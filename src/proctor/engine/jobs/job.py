@@ -31,6 +31,14 @@ CLOCK_SKEW = 600
 NOT_FOUND_PAUSE = 15
 # Seconds after which a job that is not found has surely expired. Vendors keep results 4 to 6 weeks.
 RETENTION = 45 * 24 * 3600
+MISSING_CURE = (
+    "Check that the key and address are those that created it. If it is lost for good, add "
+    "--abandon-jobs to pay for its requests again."
+)
+OUTAGE_CURE = (
+    "Wait for the outage to end. Only if the provider works and this job never does, add "
+    "--abandon-jobs to pay for its requests again."
+)
 
 
 class JobRecord(BaseModel):
@@ -172,23 +180,20 @@ class Job:
             try:
                 return await fetch()
             except NotFound as error:
-                job, since = record.id or self.tag, error.since
-                missing = f"The provider cannot find job {job} or its results ({error})"
+                job, since, is_outage = record.id or self.tag, error.since, error.is_outage
+                fault = "keeps failing to send" if is_outage else "cannot find"
+                missing = f"The provider {fault} job {job} or its results ({error})"
             if self.may_abandon or time.time() - record.created > RETENTION:
                 if self._missing_since is not None:  # It was missing before the pause too.
                     raise TryAgain(f"{missing}, so it is given up", maybe_billed=True)
                 self._missing_since = since
             else:
-                self._keep_waiting(missing, since)
+                self._keep_waiting(missing, since, OUTAGE_CURE if is_outage else MISSING_CURE)
             await self._sleep(self.poll_interval * NOT_FOUND_PAUSE)
 
-    def _keep_waiting(self, missing: str, since: float) -> None:
+    def _keep_waiting(self, missing: str, since: float, cure: str) -> None:
         """Tell the user that the job is missing, and raise Stopped once that has lasted long."""
-        message = (
-            f"{missing}. Its id is kept, so the same command can collect it later. Check that the "
-            "key and address are those that created it. If it is lost for good, add "
-            "--abandon-jobs to pay for its requests again."
-        )
+        message = f"{missing}. Its id is kept, so the same command can collect it later. {cure}"
         patience = self.controller.endpoint.rate_limit_patience
         if awake.now() - (self._missing_since or since) >= patience:
             self.controller.stop.because(message)
