@@ -32,6 +32,7 @@ from proctor.core.record import Layout, Record
 from proctor.core.replies import Completion, Image, Message, Reply, Usage
 from proctor.core.results import AttemptResult, Grade, Outcome, TaskResult
 from proctor.core.strategy import StrategyOptions
+from proctor.core.tools import stateful
 from proctor.providers.base import Overflow, RateLimited, Rejected, Request, TryAgain, Unusable
 from proctor.providers.plugin import SimpleProvider
 from proctor.strategies.tools import python_tool
@@ -81,4 +82,5 @@ __all__ = [
     "option",
     "python_tool",
     "read_json_lines",
+    "stateful",
 ]

@@ -4,16 +4,21 @@ import asyncio
 import contextlib
 import json
 import os
+import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy
 import pytest
 
 import proctor
-from proctor.plugin import NoReply, Program
+from proctor.plugin import Attempt, NoReply, Program, Totals
+from proctor.store.finished import noted_grades
+from proctor.store.folder import Folder
 from tests.engine.test_record import ask_once, benchmark, result, run
 from tests.fake import Act, error
 from tests.release1.data.full import Prints
-from tests.support import KEY, finish, needs_sandbox
+from tests.support import KEY, PRICE, finish, needs_sandbox
 
 FILE = """
 from pathlib import Path
@@ -301,3 +306,112 @@ def test_an_edited_prompt_is_refused_while_its_batch_is_pending(work):
     write(work, prompt="Newer")
     cli(work)
     assert {seen.prompt.split()[0] for seen in work.fake.requests} == {"Old"}
+
+
+async def first_of(ctx, *work):
+    return await anext(ctx.as_completed(*work))
+
+
+async def text_of(ctx, name):
+    return (await ctx.ask(name, name)).text
+
+
+async def within(work):
+    try:
+        return await asyncio.wait_for(work, 0.05)
+    except TimeoutError:
+        return None
+
+
+TIMEOUTS = {
+    "ask": lambda ctx, name: within(text_of(ctx, name)),
+    "gather": lambda ctx, name: within(ctx.gather(text_of(ctx, name), text_of(ctx, f"{name}2"))),
+    "as_completed": lambda ctx, name: within(first_of(ctx, text_of(ctx, name))),
+    "around a step": lambda ctx, name: within(ctx.step(name, lambda: text_of(ctx, name))),
+    "inside a step": lambda ctx, name: ctx.step(name, lambda: within(text_of(ctx, name))),
+}
+
+
+@pytest.mark.parametrize("timed", TIMEOUTS.values(), ids=TIMEOUTS)
+def test_a_caught_timeout_turns_neither_an_outage_nor_a_slow_reply_into_a_wrong_answer(work, timed):
+    async def solve(self, problem, ctx):
+        return await timed(ctx, "one") and await timed(ctx, "two")
+
+    work.fake.script = lambda seen: replace(error(500), delay=0.2)
+    assert run(benchmark(solve)).state == "incomplete"
+    work.fake.script = lambda seen: Act(delay=0.2)
+    done = run(benchmark(solve))
+    assert (done.state, done.score().score) == ("done", 1)
+    prompts = [seen.prompt for seen in work.fake.answered]
+    assert len(prompts) == len(set(prompts))
+
+
+def test_a_step_that_is_given_up_and_then_fails_runs_once(work):
+    began = []
+
+    async def download():
+        began.append(True)
+        await asyncio.sleep(0.2)
+        raise OSError("Down")
+
+    async def solve(self, problem, ctx):
+        return await within(ctx.step("download", download))
+
+    assert (run(benchmark(solve)).state, began) == ("incomplete", [True])
+
+
+def test_a_pilot_projects_a_cost_when_the_requests_come_after_a_step(work):
+    async def solve(self, problem, ctx):
+        await ctx.step("clock", time.time)
+        return await ask_once(self, problem, ctx)
+
+    pilot = run(benchmark(solve, ids=range(8)), pilot=3)
+    assert pilot.projection["dollars"] == pytest.approx(5 * PRICE)
+
+
+def test_a_vote_on_attempts_with_different_problems_is_refused_before_it_spends(work):
+    def attempts(self, task, record):
+        return [Attempt(f"try/{n}", f"with hint {n}", None) for n in (1, 2)]
+
+    with pytest.raises(proctor.ProctorError, match="ask different things"):
+        run(benchmark(ask_once, attempts=attempts), strategy="vote")
+    assert not work.fake.requests
+
+
+def with_facts(self, task, record, result):
+    result.facts["length"] = numpy.int64(3)
+    return result
+
+
+def total_length(self, tasks):
+    return Totals({"length": sum(task.facts["length"] for task in tasks)})
+
+
+def test_numpys_numbers_are_saved_as_numbers(work):
+    kind = benchmark(ask_once, ids="ab", summarise=with_facts, sum_up=total_length)
+    run(kind).score(results_dir="r")
+    assert json.loads(Path("r/results.json").read_text())["length"] == 6
+
+
+def test_a_sum_up_that_trips_on_a_damaged_file_leaves_the_score_and_names_the_file(work):
+    done = run(benchmark(ask_once, ids="ab", summarise=with_facts, sum_up=total_length))
+    Path("out/b.json").write_text("{")
+    scores = done.score()
+    assert "own figures are missing" in repr(scores) and scores.score == 0.5
+    assert "b.json" in scores.problems[0] and "KeyError: 'length'" in scores.problems[1]
+
+
+def test_a_summarise_that_returns_nothing_is_named_by_the_run(work, capsys):
+    done = run(benchmark(ask_once, summarise=lambda *_: None))
+    assert "cannot be scored. `summarise` gave None" in capsys.readouterr().out
+    assert "Return its `result`" in done.score().problems[0]
+
+
+def test_a_rerun_notes_the_grades_of_a_notebooks_changed_class(work):
+    async def strict(self, result, answer, ctx):
+        return False
+
+    for grade, score in ((None, 1), (strict, 0), (strict, 0)):
+        run(benchmark(ask_once, grade, __module__="a_notebook"))
+        assert noted_grades(Folder(Path("out")))["t"].score == score
+    assert len(Path("out/.proctor/grades.jsonl").read_text().splitlines()) == 2

@@ -1,6 +1,7 @@
 """Whatever replies a task has had, and wherever it stopped, its file reads back as its record."""
 
 import asyncio
+import contextlib
 import itertools
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -91,6 +92,9 @@ class Scripted:
             raise NoReply
         own = {"request_id": question.name, "request_hash": request_hash}
         return RecordedCall(reply.model_copy(update=own), own_messages(question.messages))
+
+    def interruptible(self):
+        return contextlib.nullcontext()
 
     async def stepped(self, name, value):
         pass

@@ -440,7 +440,7 @@ def test_nothing_is_used_or_removed_before_it_would_survive_a_power_cut(work, mo
     journal = Folder(Path("out")).journal_file("t")
     work.fake.plays(Act("A paid reply"))
     run(benchmark(solve))
-    assert checks == [True] * 3
+    assert checks == [True] * 5  # The check of the replay runs `solve` a second time.
 
 
 def test_a_layout_that_drops_a_reply_keeps_its_journal_and_its_cost(work):

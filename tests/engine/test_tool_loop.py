@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import signal
 import threading
+import time
 from typing import Literal
 
 import pytest
@@ -10,10 +12,11 @@ from pydantic import BaseModel
 
 from proctor.core.tools import TypedTool
 from proctor.engine import workspaces
-from proctor.plugin import ProctorError, python_tool
+from proctor.engine.stop import ECHO
+from proctor.plugin import ProctorError, python_tool, stateful
 from tests.engine.test_record import benchmark, result, run
 from tests.fake import Act, error
-from tests.support import PRICE, ROOT, WIRES, every_wire, needs_sandbox, plain_and_streamed
+from tests.support import PRICE, ROOT, WIRES, every_wire, finish, needs_sandbox, plain_and_streamed
 
 WAREHOUSE = ROOT / "docs/examples/warehouse.py"
 FLAGS = ("--benchmark", WAREHOUSE, "--data_dir", WAREHOUSE.with_suffix(".jsonl"))
@@ -244,3 +247,69 @@ def test_slow_plain_tools_run_together_and_hold_up_no_other_task(work):
     )
     assert run(benchmark(solve, ids=[*range(slow), "last"])).state == "done"
     assert waited == [True] * slow
+
+
+def shop(mark):
+    async def solve(self, problem, ctx):
+        cart = []
+
+        @mark
+        def put(item: str) -> str:
+            cart.append(item)
+            return f"Put in at {time.time()}."
+
+        await ctx.run_tools("shop", "Buy tea and milk.", [put])
+        return cart
+
+    return benchmark(solve)
+
+
+def test_a_stateful_tool_is_run_again_on_replay_and_the_model_hears_the_recorded_result(
+    work, capsys
+):
+    work.fake.plays(
+        calls(("put", {"item": "tea"})), error(500), calls(("put", {"item": "milk"})), Act()
+    )
+    assert run(shop(stateful)).state == "incomplete"
+    done = run(shop(stateful))
+    assert (done.state, result()) == ("done", ["tea", "milk"])
+    assert work.fake.requests[1].tool_results == work.fake.requests[2].tool_results
+    assert done.score(reparse=True).score == 1
+    assert "Warning" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("mark", [stateful, lambda tool: tool], ids=["marked", "unmarked"])
+def test_a_result_that_rests_on_an_unmarked_tools_effect_gets_a_warning(work, capsys, mark):
+    work.fake.plays(calls(("put", {"item": "tea"})), Act())
+    assert (run(shop(mark)).state, result()) == ("done", ["tea"])
+    assert ("a replay gives another result" in capsys.readouterr().out) == (mark is not stateful)
+
+
+def test_a_plain_tool_that_raises_stop_iteration_does_not_hang(work):
+    def find() -> str:
+        return next(iter(()))
+
+    async def solve(self, problem, ctx):
+        return (await ctx.run_tools("work", "Find it.", [find])).text
+
+    work.fake.plays(calls(("find", {})), Act())
+    assert run(benchmark(solve)).state == "done"
+    assert "StopIteration" in work.fake.requests[1].tool_results[0]
+
+
+@pytest.mark.parametrize(
+    "wait", ["def {}: time.sleep(600)", "async def {}: await asyncio.sleep(600)"]
+)
+def test_a_second_interrupt_gives_up_on_a_stuck_tool(work, wait):
+    source = WAREHOUSE.read_text().replace("[in_stock]", "[stuck]")
+    work.write("stuck.py", f"import asyncio, time\n{wait.format('stuck()')}\n{source}")
+    work.fake.plays(calls(("stuck", {})))
+    flags = ("--benchmark", "stuck.py", *FLAGS[2:], "--task_id", "hinges")
+    process = work.spawn("run", "--config", "fake", *flags)
+    work.fake.wait_for(lambda: work.fake.answered)
+    process.send_signal(signal.SIGINT)
+    assert any("Interrupt again" in line for line in process.stdout)
+    time.sleep(2 * ECHO)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    assert len(work.submission("hinges")["calls"]) == 1

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from proctor.core.benchmark import Attempt, Context, Eval, NoReply, Question, Ta
 from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite, judgement_key
 from proctor.core.concurrency import for_each, run_blocking
 from proctor.core.errors import ProctorError, UsageError, count
-from proctor.core.files import Json, long_integers
+from proctor.core.files import Json, jsonable, long_integers
 from proctor.core.hashing import digest
 from proctor.core.options import flag_of, spellings
 from proctor.core.predictions import Predictions
@@ -99,13 +100,13 @@ def _beside(output: Path, suffix: str) -> Path:
 
 def _save(path: Path, output: Any, metrics: Json) -> None:
     with long_integers():
-        text = json.dumps(output) + "\n"
+        text = json.dumps(output, default=jsonable) + "\n"
     if path == STDOUT:
         save(path, text)
         return
     beside = _beside(path, ".metrics.json")
     write_atomic(path, text)
-    write_atomic(beside, json.dumps(metrics, indent=2) + "\n")
+    write_atomic(beside, json.dumps(metrics, indent=2, default=jsonable) + "\n")
     say(f"Saved {path} and {beside}")
 
 
@@ -183,6 +184,9 @@ class _WithoutModel:
 
     def reopen(self, name: str) -> None:
         """No call is ever made."""
+
+    def interruptible(self) -> nullcontext[None]:
+        return nullcontext()
 
     async def stepped(self, name: str, value: Any) -> None:
         """Steps are not saved, so a resume runs them again."""

@@ -8,9 +8,12 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+PLUG_IN_THREADS = 32
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,31 @@ def _pool(threads: Threads, _pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads.size, threads.name)
 
 
-USERS_THREADS = Threads("plug-in", 32)
-"""For a plug-in's plain functions. asyncio's own pool must stay free to look up host names."""
+async def in_own_thread(work: Callable[[], T]) -> T:
+    """Run a plug-in's plain function, in a thread that the process does not wait for at exit.
+
+    asyncio's pool would wait for a function that is stuck, and must stay free to look up hosts.
+    """
+    done: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except StopIteration as error:  # An asyncio future cannot hold this, and would never end.
+            done.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            done.set_exception(error)
+
+    async with room(asyncio.get_running_loop(), "plug-in", PLUG_IN_THREADS):
+        done.set_running_or_notify_cancel()
+        Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+        return await asyncio.wrap_future(done)
+
+
+@functools.lru_cache(16)
+def room(_loop: asyncio.AbstractEventLoop, _name: str, size: int) -> asyncio.Semaphore:
+    """Return the semaphore that all of an event loop's work of one name shares."""
+    return asyncio.Semaphore(size)
 
 
 def run_blocking(work: Coroutine[Any, Any, T], interrupt: Callable[[], None] | None = None) -> T:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_jsonable_python
 
 from proctor.core.errors import ProctorError, clip
 from proctor.core.hashing import digest
@@ -150,6 +150,11 @@ def parse_json(
     except (RecursionError, ValueError):
         cause = "nested too deeply, or a number is too long"
     raise ProctorError(f"{place}: not valid JSON ({cause}). Mend or replace it.")
+
+
+def jsonable(value: Any) -> Any:
+    """Convert what `json.dumps` refuses, such as a dataclass, a date or a NumPy number."""
+    return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
 
 
 @functools.cache

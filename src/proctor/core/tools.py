@@ -4,16 +4,17 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
-from proctor.core.concurrency import USERS_THREADS
+from proctor.core.concurrency import in_own_thread
 from proctor.core.errors import ProctorError, clip
 from proctor.core.replies import ToolSpec
 
 Tool = Callable[..., Any]
+F = TypeVar("F", bound=Tool)
 
 NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
 """The tool names that every vendor accepts."""
@@ -33,6 +34,15 @@ class Workspace(Protocol):
         """Run code for up to `seconds` of CPU time, and keep `characters` of what it prints."""
 
 
+def stateful(tool: F) -> F:
+    """Mark a tool that changes objects which `solve` made, so that a replay calls it again.
+
+    The model still gets the recorded result. The tool must have no effect outside those objects.
+    """
+    vars(tool)["is_stateful"] = True
+    return tool
+
+
 class BadCall(Exception):
     """The model's request does not fit the tool. The message is for the model."""
 
@@ -47,6 +57,7 @@ class TypedTool:
         if not (callable(function) and NAME.fullmatch(name)):
             raise ProctorError(f"{clip(name, 60)} cannot be a tool. Give a function with a name.")
         self._arguments = _arguments_of(function)
+        self.is_stateful = hasattr(function, "is_stateful")
         doc, schema = docstring_parser.parse(inspect.getdoc(function) or ""), self._schema()
         for parameter in doc.params:
             if parameter.description and parameter.arg_name in schema["properties"]:
@@ -70,7 +81,7 @@ class TypedTool:
         if inspect.iscoroutinefunction(self._function):
             value = self._function(**given)
         else:
-            value = await USERS_THREADS.run(partial(self._function, **given))
+            value = await in_own_thread(partial(self._function, **given))
         value = await value if inspect.isawaitable(value) else value
         return value if isinstance(value, str) else to_json(value, fallback=str).decode()
 

@@ -5,14 +5,22 @@ import contextlib
 import inspect
 import json
 import marshal
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from random import Random
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import PydanticSerializationError
 
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
@@ -20,7 +28,7 @@ from proctor.core.benchmark import Eval, Question
 from proctor.core.cases import JudgeFault, Judgement, Program, Suite, judgement_key
 from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
-from proctor.core.files import MB, Json
+from proctor.core.files import MB, Json, jsonable
 from proctor.core.hashing import digest
 from proctor.core.reasoning import without_reasoning
 from proctor.core.record import is_within
@@ -228,8 +236,9 @@ class TaskContext:
             # A replay skips the step, so work that starts inside it gets a branch of its own.
             if not pure:
                 branch.set(f"{branch.get()}/#{key}")
-            value = work()
-            value = as_json(await value if inspect.isawaitable(value) else value, f"step {name}")
+            async with live.interruptible() if live and not pure else contextlib.nullcontext():
+                value = await _awaited(work)
+            value = as_json(value, f"step {name}")
             # The work caught a failure and went on, so its value must not be recorded.
             if not pure and (self.trace.is_tainted() or self.trace.fault):
                 raise NoReply
@@ -266,7 +275,8 @@ class TaskContext:
         if len(work) < 2:
             return [await one for one in work]
         _, tasks, told = self._start("gather", work)
-        await asyncio.wait(tasks)
+        with self._waiting():
+            await asyncio.wait(tasks)
         self._hear(told)
         return [task.result() for task in tasks]
 
@@ -281,11 +291,13 @@ class TaskContext:
                 if first := next((t for t in arrived if t in left and not t.exception()), None):
                     await self.step(name, partial(tasks.index, first))
                 elif waiting := left.difference(arrived):
-                    await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+                    with self._waiting():
+                        await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
                 else:  # Only failures are left, so this raises.
                     await min(left, key=tasks.index)
             left.remove(task := tasks[index := steps[self._step_name(name)]])
-            result = await task
+            with self._waiting():
+                result = await task
             self._hear(told[index])
             yield result
 
@@ -316,9 +328,27 @@ class TaskContext:
         if not task or (task.done() and owner is self.trace):  # The benchmark is trying again.
             self.session.started[key] = self.trace, (task := self.trace.start(work()))
         try:
-            await asyncio.shield(task)
+            with self._waiting(is_live=True):
+                await asyncio.shield(task)
         except ProctorError as error:
             raise (error if isinstance(error, JudgeFault) else self._fault(error)) from None
+
+    @contextlib.contextmanager
+    def _waiting(self, *, is_live: bool = False) -> Generator[None]:
+        """Note a gap if the benchmark cancels a wait for work that the record lacked.
+
+        Otherwise a timeout that it catches would turn an outage or a queue into a wrong answer.
+        """
+        started = self.session.started
+        before = len(started)
+        try:
+            yield
+        except asyncio.CancelledError:
+            is_busy = not all(task.done() for _, task in started.values())
+            if self.trace.guards and (is_live or is_busy or len(started) > before):
+                self.trace.gave_up = True
+                self._missing_step(f"{branch.get()}/#cancelled")
+            raise
 
     def _missing_step(self, name: str) -> NoReply:
         """Note that a step has no value yet, and return the error to raise."""
@@ -393,6 +423,11 @@ class RecordedWorkspace:
         return Execution(**done["ran"])
 
 
+async def _awaited(work: Callable[[], Any]) -> Any:
+    value = work()
+    return await value if inspect.isawaitable(value) else value
+
+
 def answer_key(benchmark: Eval, result: Any) -> str | None:
     key = benchmark.answer_key(result)
     return None if key is None else json.dumps(as_json(key, "answer_key"), sort_keys=True)
@@ -401,7 +436,7 @@ def answer_key(benchmark: Eval, result: Any) -> str | None:
 def as_json(value: Any, what: str) -> Any:
     """Convert a value to what it will be once read back, so that a replay sees the same."""
     try:
-        return json.loads(json.dumps(value, default=to_jsonable_python))
+        return json.loads(json.dumps(value, default=jsonable))
     except (TypeError, ValueError, RecursionError, PydanticSerializationError) as error:
         raise ProctorError(
             f"The result of {what} cannot be kept as JSON: {clip(str(error))}."

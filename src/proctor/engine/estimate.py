@@ -152,7 +152,9 @@ class Estimate:
                 if question.tools or question.output_schema:
                     self.variants[question.role] = config
         most = self.high - high if self.is_bounded else math.inf
-        return Size(self.requests - requests, self.low - low, most)
+        # With no bound, the requests that follow a step are out of sight. Count them as one.
+        is_hidden = not self.is_bounded and any(trace.unstepped for _, trace in scopes.values())
+        return Size(self.requests - requests or int(is_hidden), self.low - low, most)
 
     def _add_conversation(self, bound: Bound, trace: Trace, config: ModelConfig) -> None:
         """Count the turns that the replay has not reached. They may be too many to list."""

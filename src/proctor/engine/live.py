@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,14 @@ class LiveTask:
                 journal.overflowed(name, request_hash, own_messages(question.messages))
         self.on_reply(journal.calls[name])
         return journal.calls[name]
+
+    @contextlib.asynccontextmanager
+    async def interruptible(self) -> AsyncGenerator[None]:
+        try:
+            async with self.stop.in_flight.guard():
+                yield
+        except Stopped:
+            raise NoReply from None
 
     async def stepped(self, name: str, value: Any) -> None:
         with self._writing():

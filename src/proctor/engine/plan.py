@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from proctor.config.catalog import Catalog
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import own_code
 from proctor.config.settings import SUBMISSIONS, RunSettings, named_roles
-from proctor.core.benchmark import Eval
+from proctor.core.benchmark import Eval, Question
 from proctor.core.errors import ProctorError, UsageError, count
 from proctor.core.files import MB, Json, as_file_name, file_stem
 from proctor.core.record import Record
@@ -32,7 +33,7 @@ from proctor.engine.replay import Replay, replaying
 from proctor.engine.resume import Conflicts, read_saved
 from proctor.engine.selection import select, shuffled
 from proctor.judge.judge import Judge
-from proctor.store.finished import Finished
+from proctor.store.finished import Finished, each_noted
 from proctor.store.folder import Folder
 from proctor.store.manifest import (
     Invocation,
@@ -68,7 +69,7 @@ class Plan:
     todo: list[str] = field(default_factory=list)
     complete: list[str] = field(default_factory=list)
     to_tidy: list[TaskResult] = field(default_factory=list)
-    """Complete tasks that still have a journal, or whose grades were never noted."""
+    """Complete tasks that still have a journal, or whose grades are not noted as they now are."""
     broken: list[str] = field(default_factory=list)
     """Why some tasks cannot be run."""
     redo: list[str] = field(default_factory=list)
@@ -275,6 +276,7 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
     is_edited = plan.found and plan.found.code != plan.manifest.code
     known = (named(() if is_edited else plan.finished.recall()) & recorded.keys()) - journalled
     conflicts.has_replies, answered = bool(known), None
+    noted = cache(lambda: {one.id: (one.score, one.outcomes) for one in each_noted(folder)})
     in_dataset, failed = set(ids.values()), dict[str, bool]()
     for task_id in plan.selected + sorted((files | journalled) - selected):
         is_full = len(plan.todo) == plan.settings.max_tasks_per_run
@@ -302,8 +304,9 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
         if task and record.file is not None and (saved := replay(task, record)).is_saved:
             plan.complete.append(task_id)
             plan.finished.found(task_id)
-            if journal or not (plan.found and plan.found.table):
-                plan.to_tidy += filter(None, [saved.result_if_any()])
+            result = saved.result_if_any()
+            if result and (journal or noted().get(task_id) != (result.score, result.outcomes)):
+                plan.to_tidy.append(result)
         elif task and not is_full:
             if journal:
                 journal.add_to(record)
@@ -311,6 +314,7 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
             plan.todo.append(task_id)
             plan.manifest.task_hashes[task_id] = task.digest
             conflicts.check_requests(left := replay(task, record, explore=True))
+            _check_shared_calls(left)
             plan.sizes[task_id] = plan.estimate.add_task(left, plan.configs)
     # Prompts that always fail must not trip the breaker before the others have had their turn.
     plan.todo.sort(key=failed.__getitem__)
@@ -321,6 +325,20 @@ def _survey(plan: Plan, replay: Callable[..., Replay]) -> None:
         raise ProctorError(f"None of {count(len(selected), 'task')} can be read. {plan.broken[0]}")
     if plan.todo and plan.is_paid:
         _sample(plan, [*dict.fromkeys([*plan.complete, *sorted(known & in_dataset)])], replay)
+
+
+def _check_shared_calls(replay: Replay) -> None:
+    """Refuse attempts that would send different requests under a name that they share."""
+    earlier: dict[str, Question] = {}
+    for _, trace in replay.traces:
+        for question in trace.questions:
+            if earlier.get(question.name, question) != question:
+                raise ProctorError(
+                    f"Two attempts at task {replay.task.id} share the call {question.name}, but "
+                    "ask different things. Give the attempts at one part the same problem, or "
+                    "use no strategy that shares their calls, as a vote does."
+                )
+        earlier |= {question.name: question for question in trace.questions}
 
 
 def _sample(plan: Plan, finished: list[str], replay: Callable[..., Replay]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from proctor.config.plugins import as_users_error, own_code
@@ -63,6 +63,16 @@ class Replay:
     _grades: dict[str, Grade] = field(default_factory=dict)
 
     async def run(self) -> "Replay":
+        """Run the attempts, and again if work that one gave up waiting for has ended since."""
+        tried, started = set[str](), self.session.started
+        await self._run_attempts()
+        while any(trace.gave_up for _, trace in self.traces) and started.keys() - tried:
+            tried.update(started)
+            self.session.forget_blocked_steps()
+            await self._run_attempts()
+        return self
+
+    async def _run_attempts(self) -> None:
         session = self.session
         with own_code():
             attempts = self.benchmark.attempts(self.task, session.record)
@@ -75,7 +85,6 @@ class Replay:
         else:
             for one in work:
                 await one
-        return self
 
     @property
     def complete(self) -> bool:
@@ -210,6 +219,8 @@ class Replay:
         with own_code(), contextlib.suppress(*([NoAnswers] if without_answers else [])):
             result.majority = self._majority(result)
             result = self.benchmark.summarise(self.task, record, result)
+        if not isinstance(result, TaskResult):
+            raise ProctorError(f"`summarise` gave {clip(repr(result), 40)}. Return its `result`.")
         scopes_by_name = {attempt.name: attempt.scope for attempt, _ in self.traces}
         for made in result.attempts:
             if made.outcome in MISSING and not made.reason:
@@ -283,6 +294,14 @@ async def offline(
 ) -> Replay:
     """Replay a record without buying anything. `more` goes to the session."""
     return await Replay(benchmark, task, Session(task.id, record, **more), explore).run()
+
+
+async def replays_alike(live: Replay) -> bool:
+    """Whether `solve` gives the same results from the record alone, as a resume needs it to."""
+    done = live.session.record
+    record = replace(done, calls={**done.calls}, steps={**done.steps}, results={})
+    await offline(live.benchmark, live.task, record, config=live.session.config)
+    return digest(record.results) == digest(done.results)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 
 from proctor.config.benchmarks import is_built_in
 from proctor.config.models import ModelConfig, redacted
-from proctor.core.concurrency import USERS_THREADS
+from proctor.core.concurrency import in_own_thread
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem, read_submission
 from proctor.core.record import Origin, Record, RecordedCall
@@ -34,7 +34,7 @@ from proctor.engine.live import LiveTask
 from proctor.engine.metrics import Timings
 from proctor.engine.plan import Plan
 from proctor.engine.projection import Projector
-from proctor.engine.replay import Replay, offline, read_record
+from proctor.engine.replay import Replay, offline, read_record, replays_alike
 from proctor.engine.resume import finish_redo, read_saved, take_over
 from proctor.engine.session import Session
 from proctor.engine.stop import Stop, Stopped
@@ -55,6 +55,13 @@ TURNS_TO_ASK = 3
 HEARTBEAT = 0.5
 JOBS_LOG = "_jobs"
 """The name of the log for calls that belong to a job and not to one task."""
+REPLAY_CHECKS = 10
+"""How many of a plug-in's first tasks with steps are solved again from their records."""
+UNLIKE_REPLAY = (
+    "Warning: a replay gives another result, so a task that is resumed may get a wrong score. A "
+    "replay skips steps and tools. Use only what a step returns, and mark a tool that changes "
+    "your objects with @stateful."
+)
 
 
 class Runner:
@@ -83,6 +90,7 @@ class Runner:
         self._tasks_at_once = asyncio.Semaphore(min(most, self._capacity))
         self._calls_at_once = asyncio.Semaphore(plan.benchmark.calls_at_once or sys.maxsize)
         self._suspect = Counter[str]()
+        self._replay_checks = REPLAY_CHECKS
         self._projector = Projector(plan.samples, {i: plan.sizes[i] for i in plan.todo})
         size = plan.settings.max_concurrency or plan.config.endpoint.max_concurrency
         self._slots = Slots(plan.config.provider, size) if size else None
@@ -255,6 +263,7 @@ class Runner:
             log.event("task_timed_out", {}, **times)
             log.record("ERROR", f"The task passed --max-task-timeout ({clock.limit:g} s).")
         if replay.complete:
+            await self._check_replay(replay, log)
             record.seconds.append(round(time.monotonic() - began, 2))
         elif not (record.calls or record.results or journal.errors):
             return False
@@ -262,6 +271,16 @@ class Runner:
             copy = folder.keep_copy(folder.file(task_id))
             log.record("ERROR", f"Replaced an unreadable submission, now {copy}. {damage}")
         return await self._save(task, record, journal, log)
+
+    async def _check_replay(self, live: Replay, log: TaskLog) -> None:
+        """Warn if a plug-in's result rests on something that its steps did besides returning."""
+        record, benchmark = live.session.record, live.benchmark
+        is_new = record.file is None and benchmark.layout.keeps_results
+        if self._replay_checks and is_new and record.steps and not is_built_in(benchmark):
+            self._replay_checks -= 1
+            if not await replays_alike(live):
+                self._replay_checks = 0
+                log.record("ERROR", UNLIKE_REPLAY)
 
     async def _save(
         self, task: Task[Any, Any], record: Record, journal: Journal, log: TaskLog
@@ -278,12 +297,11 @@ class Runner:
         if replay.has_news:  # A reply landed after `solve` had given up on it.
             text = as_text(benchmark.layout.write(saved, task))
         await write_durably(file, text)
-        if is_built_in(benchmark):  # Its `summarise` is quick, so it needs no thread.
-            result = replay.result_if_any()
-        else:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
-            result = await USERS_THREADS.run(replay.result_if_any)
-        if result:
-            self._tidy(result, journal)
+        sum_up = partial(replay.result, without_answers=True)
+        try:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
+            self._tidy(sum_up() if is_built_in(benchmark) else await in_own_thread(sum_up), journal)
+        except ProctorError as error:
+            log.record("ERROR", f"The task is saved, but cannot be scored. {error}")
         log.record("INFO", f"Saved {file}")
         if self._plan.settings.print_submission:
             self._say(text.rstrip())

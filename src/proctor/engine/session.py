@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -10,6 +11,7 @@ from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
 from proctor.core.benchmark import Question
 from proctor.core.cases import Referee
+from proctor.core.context import NoReply
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall, is_within
@@ -40,6 +42,9 @@ class Live(Referee, Protocol):
         self, question: Question, request_hash: str, labels: Mapping[str, int]
     ) -> RecordedCall: ...
 
+    def interruptible(self) -> AbstractAsyncContextManager[None]:
+        """Guard a step's work: raise NoReply if the user gives up on what is in flight."""
+
     async def stepped(self, name: str, value: Any) -> None: ...
 
     async def execute(
@@ -64,6 +69,12 @@ class Session:
     started: dict[str, tuple[object, asyncio.Task[Any]]] = field(default_factory=dict)
     """Calls, steps and judgements, each with the attempt that started it."""
 
+    def forget_blocked_steps(self) -> None:
+        """Let the steps that met a gap start again. Failed calls have had all their tries."""
+        for key, (_, task) in [*self.started.items()]:
+            if key.startswith("step ") and (task.cancelled() or type(task.exception()) is NoReply):
+                del self.started[key]
+
 
 @dataclass
 class Trace:
@@ -83,6 +94,8 @@ class Trace:
     """Whether a step, or something else besides a call or a verdict, was missing."""
     guards: bool = True
     """Whether `is_tainted` applies. A release 1 plug-in is meant to go on after a gap."""
+    gave_up: bool = False
+    """Whether the benchmark stopped waiting for unfinished work, as after a timeout of its own."""
     has_judged: bool = False
     fault: ProctorError | None = None
     gaps: dict[str, str] = field(default_factory=dict)

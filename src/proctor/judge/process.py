@@ -1,7 +1,6 @@
 """A Python process that stays alive in the sandbox, and runs one piece of code at a time."""
 
 import asyncio
-import functools
 import importlib.util
 import signal
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from proctor.config.settings import Judging
 from proctor.core.cases import SCRIPT, Allowance, JudgeFault
-from proctor.core.concurrency import Threads
+from proctor.core.concurrency import Threads, room
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import MB
 from proctor.core.tools import Execution as Execution
@@ -61,7 +60,8 @@ class PythonProcess:
         async with self._turn:
             ran = None
             try:
-                async with _room(asyncio.get_running_loop(), size):
+                # Most runs queue here, so that few of them poll for a core.
+                async with room(asyncio.get_running_loop(), "python", size):
                     with await core_slots().take():
                         ran = await self._run(code, allowance)
             except (ProctorError, OSError) as error:
@@ -113,12 +113,6 @@ def check(settings: Judging) -> None:
             f"The Python tool does not work under {stage.sandbox.name}: {clip(said[-200:])} "
             "`proctor doctor` shows what works here."
         )
-
-
-@functools.lru_cache(8)
-def _room(_loop: asyncio.AbstractEventLoop, size: int) -> asyncio.Semaphore:
-    """Return the queue in which an event loop's runs wait, so that few of them poll for a core."""
-    return asyncio.Semaphore(size)
 
 
 def _stage_for(settings: Judging) -> LocalStage:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from proctor.core.errors import UsageError
-from proctor.core.files import RESULTS
+from proctor.core.files import RESULTS, jsonable
 from proctor.core.options import Options, flag_of, option
 from proctor.report.console import say
 from proctor.store.atomic import write_atomic
@@ -78,7 +78,7 @@ def save_json(settings: JsonOutput, figures: Callable[[], object]) -> None:
     if (wanted := returned.get()) is not None:
         wanted.append(figures())
     if settings.json_file:
-        save(settings.json_file, json.dumps(figures(), indent=2) + "\n")
+        save(settings.json_file, json.dumps(figures(), indent=2, default=jsonable) + "\n")
 
 
 def _check(path: Path) -> None:

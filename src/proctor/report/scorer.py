@@ -7,8 +7,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
+from proctor.config.plugins import own_code
 from proctor.core.benchmark import Dataset, NoAnswers, Task, Totals
-from proctor.core.errors import ProctorError, count, some
+from proctor.core.errors import ProctorError, clip, count, some
 from proctor.core.files import Json, file_stem
 from proctor.core.record import Record, Submission, is_grading
 from proctor.core.redaction import has_seal
@@ -131,7 +132,16 @@ class RunScore(Run):
 
     @cached_property
     def totals(self) -> Totals:
-        return self.benchmark.sum_up(self.tasks)
+        """The benchmark's own figures. If it cannot give them, that joins `problems`."""
+        try:
+            with own_code():
+                totals = self.benchmark.sum_up(self.tasks)
+            if not isinstance(totals, Totals):
+                raise ProctorError(f"It gave {clip(repr(totals), 40)}. Return a `Totals`.")
+        except ProctorError as error:
+            self.problems.append(f"`sum_up` failed. {error}")  # Its paths must stay off the page.
+            return Totals({}, ["The benchmark's own figures are missing, since `sum_up` failed."])
+        return totals
 
     @cached_property
     def _spends(self) -> list[Spend]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from proctor.core.errors import clip, count
-from proctor.core.files import RESULTS, Json
+from proctor.core.files import RESULTS, Json, jsonable
 from proctor.core.results import Outcome, Spend, TaskResult
 from proctor.report.provenance import provenance
 from proctor.report.repeats import Repeats
@@ -176,7 +176,8 @@ def results(run: RunScore) -> Json:
 
 def save_results(run: RunScore, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomic(path := folder / f"{RESULTS}.json", json.dumps(results(run), indent=4) + "\n")
+    text = json.dumps(results(run), indent=4, default=jsonable)
+    write_atomic(path := folder / f"{RESULTS}.json", text + "\n")
     return path
 
 
