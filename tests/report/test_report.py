@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 import shutil
 from pathlib import Path
@@ -10,6 +11,12 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
+from proctor.core.exhibits import Curve, Section
+from proctor.plugin import Grade
+from proctor.report.display import draw
+from proctor.report.drawing import drawing
+from tests.engine.test_record import ask_once, benchmark
+from tests.engine.test_record import run as run_plug_in
 from tests.fake import Act, oracle
 from tests.fake.provider import error
 from tests.report.runs import DATASET, IDS, amend_manifest, write_contest, write_manifest, write_run
@@ -254,3 +261,29 @@ def test_published_runs(work):
     runs = boards(work, "--datasets", data, root=SHARED / "runs")["ARC: v1"]
     o3 = runs["o3_low.submission.json"]
     assert (len(runs), o3["score"], o3["total_cost"]) == (9, 331 / 400, None)
+
+
+@pytest.mark.parametrize("tasks", [8, 7], ids=["finished", "unfinished"])
+def test_markdown_has_each_figure_under_its_heading(work, tasks):
+    write_run(work, "model", 4, 0.25, IDS[:tasks])
+    lines = work.proctor("report", "runs", *DATASET, "--markdown", "-").out.splitlines()
+    headings, _, row = (line.strip("| ").split(" | ") for line in lines if line.startswith("|"))
+    cells = dict(zip(headings, row, strict=True))
+    assert (cells["cost/task"], cells["done"]) == (r"\$0.2500", f"{tasks}/8")
+
+
+def test_a_grades_own_reason_is_not_taken_for_a_missing_answer(work):
+    async def grade(self, result, answer, ctx):
+        return Grade(1, reason="solved")
+
+    assert "no answer" not in repr(run_plug_in(benchmark(ask_once, grade)).score())
+
+
+def test_a_curve_with_an_infinite_value_is_drawn_as_a_failed_step(capsys):
+    draw(drawing(Section("Loss", [Curve("By step", [1.0, math.inf])]), colour=False, full=False))
+    assert re.search(r"0 #+ 1\n +1 +failed", capsys.readouterr().out)
+
+
+def test_one_vote_is_labelled_in_the_singular(work):
+    scores = run_plug_in(benchmark(ask_once), strategy="vote", votes=1).score()
+    assert scores.figures["labels"] == ["vote", "1 vote"]

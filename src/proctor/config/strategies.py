@@ -11,8 +11,7 @@ from typing import Any
 from proctor.config import plugins
 from proctor.core.errors import ProctorError
 from proctor.core.hashing import digest
-from proctor.core.options import Options, flag_of, option
-from proctor.core.redaction import sealed
+from proctor.core.options import Options, as_label, flag_of, option
 from proctor.core.strategy import Solve, Strategy, StrategyOptions
 
 BUILT_IN = ("vote", "tools")
@@ -56,8 +55,7 @@ def make_strategy(source: str, values: Mapping[str, Any]) -> Strategy:
     for key, field in kind.model_fields.items():
         flag = flag_of(field)
         if (value := getattr(options, key)) != field.default and not flag.quiet:
-            shown = sealed(value, key) if isinstance(value, str) else value
-            labels.append((flag.label or f"{key} {{}}").format(shown))
+            labels.append(as_label(flag.label or f"{key} {{}}", key, value))
     return Strategy(name, source, identity, labels, options, module.strategy, bound)
 
 

@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from proctor.core.errors import UsageError, suggest
+from proctor.core.redaction import sealed
 
 Count = Annotated[int, Field(ge=1)]
 Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -65,6 +66,12 @@ def switch(description: str, spellings: str, **flag: Any) -> Any:
 
 def flag_of(field: FieldInfo) -> Flag:
     return next((note for note in field.metadata if isinstance(note, Flag)), Flag())
+
+
+def as_label(template: str, name: str, value: Any) -> str:
+    """Show an option's value for a leaderboard, such as `3 votes` or `1 vote`, with no key."""
+    label = template.format(sealed(value, name) if isinstance(value, str) else value)
+    return label.removesuffix("s") if value == 1 and template.endswith("s") else label
 
 
 def spellings(name: str, field: FieldInfo) -> list[str]:

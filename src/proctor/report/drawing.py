@@ -1,5 +1,6 @@
 """Draws a benchmark's exhibits in a terminal. The page shares the captions of pictures."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
@@ -97,8 +98,9 @@ def _listing(listing: Listing, full: bool) -> Iterator[RenderableType]:
 
 def _curve(curve: Curve) -> Text:
     text = _label(curve.label)
-    top = max((abs(value) for value in curve.values if value), default=1)
-    for step, value in enumerate(curve.values):
+    values = [v if v is not None and math.isfinite(v) else None for v in curve.values]
+    top = max((abs(value) for value in values if value), default=1)
+    for step, value in enumerate(values):
         bar = "#" * round(BAR * max(value or 0, 0) / top)
         text.append(f"\n{step:>3} ").append(f"{bar:{BAR}} ", "cyan")
         text.append("failed" if value is None else number(value))

@@ -267,7 +267,8 @@ def _markdown(board: Board) -> Iterator[str]:
     yield f"| run | {' | '.join(columns)} |"
     yield "|---|" + "--:|" * len(columns)
     for entry in board.entries:
-        row = (board.full_name(entry), *(c.replace(">=", "≥") for c in cells(entry).values()))
+        own = cells(entry)
+        row = (board.full_name(entry), *(own[name].replace(">=", "≥") for name in columns))
         yield f"| {' | '.join(map(_escaped, row))} |"
     yield ""
     if board.caveat:

@@ -99,7 +99,7 @@ def notes(run: RunScore) -> Iterator[str]:
     explained = (a for a in run.attempts if a.reason and a.outcome not in graded)
     reasons = Counter((a.outcome, a.reason) for a in explained)
     for (outcome, reason), times in reasons.most_common(6):
-        plain = {outcome: "no answer in the reply", "out_of_turns": "the model ran out of turns"}
+        plain = {"unparsed": "no answer in the reply", "out_of_turns": "the model ran out of turns"}
         cause = plain.get(reason or "") or clip(reason or "", 160)
         yield f"{count(times, 'attempt')} {words(outcome)}: {cause}"
     uncounted = sum(a.spend.replies > 0 for task in run.tasks for a in task.uncounted)

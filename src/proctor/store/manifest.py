@@ -15,7 +15,7 @@ from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json
 from proctor.core.hashing import digest, fingerprint
-from proctor.core.options import Options, flag_of
+from proctor.core.options import Options, as_label, flag_of
 from proctor.core.redaction import public, sealed
 
 FORMAT_VERSION = 2
@@ -154,9 +154,7 @@ def option_identity(*groups: Options) -> tuple[Json, Json]:
 def labels(benchmark: Eval) -> list[str]:
     """Return what a leaderboard shows of how a run was made, such as `3 samples`."""
     shown = [
-        label.format(sealed(value, name) if isinstance(value, str) else value).removesuffix(
-            "s" if value == 1 and label.endswith("s") else ""
-        )
+        as_label(label, name, value)
         for name, field, value in _each([benchmark.options])
         if (label := flag_of(field).label) and value != field.default
     ]
