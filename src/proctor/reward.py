@@ -27,6 +27,8 @@ class Reward:
     def __init__(self, *, partial: bool = False, column: str | None = None, **options: Any) -> None:
         if partial and options.get("stop_at_failure"):
             raise ProctorError("Partial credit needs every test. Leave out stop_at_failure.")
+        if options.get("checkers"):
+            raise ProctorError("A reward has no problem ids to find checkers by. Leave them out.")
         # TRL logs the reward under this name.
         self.__name__ = "partial_code_reward" if partial else "code_reward"
         self._partial = partial

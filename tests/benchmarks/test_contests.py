@@ -197,3 +197,9 @@ def test_a_ready_made_name_is_never_taken_for_the_programs_function(work):
     method = "class Solution:\n    def add(self, a, b): return add(a, b)"
     programs = ["print(0)", "def add(a, b): return a + b", method]
     assert verdicts(work, [programs], *data) == [["runtime_error", "accepted", "accepted"]]
+
+
+@needs_sandbox
+def test_a_file_named_after_codecontests_is_one_split(work):
+    data = work.write("code_contests_valid.jsonl", CONTEST)
+    assert "1 task to run" in work.run("--data_dir", data, "--dry-run").out

@@ -134,3 +134,10 @@ def test_a_problem_whose_tests_do_not_fit_together_is_named(work, recwarn):
     said = work.proctor("judge", work.write("p.json", [[ECHO]] * 3), *data).out
     assert "Problem 0001 counts as failed: test 1 cannot be read" in said
     assert said.count("counts as failed") == 1
+
+
+def test_a_completion_continues_the_starter_code_even_if_its_row_has_tests(work):
+    row = {"task_id": 0, "completion": "print(given)", "test_cases": {}}
+    data = problems(work, {"starter_code": "given = input()"})
+    work.proctor("judge", work.write("p.jsonl", row), *data, "--output=out.json")
+    assert [item["res"] for item in output(work)] == [True]

@@ -140,6 +140,8 @@ def test_trl_gives_text_or_messages():
     assert reward.Reward(column="mine")([REPLY], mine=[TESTS]) == [1.0]
     with pytest.raises(ProctorError, match=r"Reward\(column=NAME\)"):
         reward.code_reward([REPLY], mine=[TESTS])
+    with pytest.raises(ProctorError, match="no problem ids"):
+        reward.Reward(checkers=".")
 
 
 def test_a_fault_or_a_row_without_tests_is_never_a_reward(monkeypatch):

@@ -88,7 +88,7 @@ class AleOptions(Refining):
 
         if "judge_version" in values and isinstance(values["judge_version"], int):
             values = values | {"judge_version": str(values["judge_version"])}
-        default = DEFAULTS.get(values.get("judge_version", "202301"), "")
+        default = DEFAULTS.get(str(values.get("judge_version", "202301")), "")
         return values | {"code_language": values.get("code_language") or default}
 
     @field_validator("problem_ids")

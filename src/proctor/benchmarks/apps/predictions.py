@@ -54,7 +54,8 @@ def read_predictions(path: Path) -> list[Json]:
             sources = [source if source is None else Completion(source) for source in sources]
         name = next((row[key] for key in _IDS if row.get(key) is not None), None)
         if "test_cases" in row:
-            items[number] = row | {"id": number if name is None else name, "pred": row[field]}
+            pred = sources if isinstance(row[field], list) else sources[0]
+            items[number] = row | {"id": number if name is None else name, "pred": pred}
         elif name is None:
             raise ProctorError(f"{place} has neither `test_cases` nor a `problem_id`. Add one.")
         else:

@@ -91,6 +91,7 @@ def _index_a_copy(file: Path, names: Sequence[str]) -> list[tuple[Json, Place]]:
 
 
 def _entry(line: bytes, place: Place, names: Sequence[str]) -> tuple[Json, Place]:
+    # A leading `id` counts even if a `problem_id` follows, since stored runs are named by it.
     if names == IDS and (leading := _LEADING_ID.match(line)):
         return {"id": int(leading[1])}, place
     row = _parse(line, place)

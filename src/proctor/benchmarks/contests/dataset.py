@@ -2,6 +2,7 @@
 
 import base64
 import pickletools
+import re
 import zlib
 from dataclasses import dataclass, field
 from datetime import date
@@ -29,6 +30,7 @@ from proctor.core.hashing import digest
 from proctor.core.schema import validate
 
 MAX_TESTS_BYTES = MAX_JSON_BYTES
+_SPLIT = re.compile(r"(?<![a-z])(?:train|valid|test)")  # Not the `test` in `contests`.
 _TEXT_OPCODES = {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
 _FRAMING_OPCODES = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "STOP"}
 
@@ -57,7 +59,7 @@ class ContestDataset(AppsDataset):
     @classmethod
     def open(cls, path: Path) -> Self:
         dataset, files = cls(path, {}), [path] if path.is_file() else row_files(path)
-        if len({word for f in files for word in ("train", "valid", "test") if word in f.name}) > 1:
+        if len({split for file in files for split in _SPLIT.findall(file.name)}) > 1:
             raise ProctorError(
                 f"{path} holds several splits. Name a file, or a folder with one split: "
                 f"{some([file.name for file in files])}."
