@@ -2,14 +2,16 @@
 
 import asyncio
 import functools
-from dataclasses import replace
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
 from proctor.benchmarks.apps import metrics
-from proctor.benchmarks.apps.batch import Judged, JudgeItem, judge_items
+from proctor.benchmarks.apps.batch import Judged, JudgeItem, judge_items, sources_of
 from proctor.benchmarks.apps.dataset import Checkers
 from proctor.benchmarks.apps.options import Rules
+from proctor.benchmarks.apps.suite import AppsSuite
+from proctor.benchmarks.apps.tests import TOO_FEW_OUTPUTS, read_own_tests
 from proctor.config.settings import Judging
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
@@ -72,15 +74,19 @@ class APPsEvaluator:
         return self._judging.replace(judge_workers=workers)
 
     def _work(self, predictions: list[Json]) -> warm.Work[list[Judged]]:
-        items = [
-            JudgeItem.of(item, f"predictions[{number}]", self._checkers, self._seconds)
-            for number, item in enumerate(predictions)
-        ]
-        for one in items:
-            one.suite = replace(
-                one.suite, stop_at_failure=self._stop_at_failure, budget=self._budget
-            )
-        return functools.partial(judge_items, len(items), items.__getitem__)
+        items = [self._item(item, f"predictions[{n}]") for n, item in enumerate(predictions)]
+        return functools.partial(judge_items, items)
+
+    def _item(self, item: Json, place: str) -> JudgeItem:
+        """Make a JudgeItem from a prediction that carries its own tests."""
+        tests = read_own_tests(item.get("test_cases"), f"{place}['test_cases']")
+        if tests.flaw == TOO_FEW_OUTPUTS:
+            warnings.warn(f"{place}: {tests.flaw}, so no program passes.", stacklevel=2)
+        checker = self._checkers.get(item.get("id"))
+        suite = AppsSuite(tests, None, checker, self._seconds, self._stop_at_failure, self._budget)
+        level = item.get("difficulty")
+        sources = sources_of(item.get("pred"), f"{place}['pred']")
+        return JudgeItem(place, sources, suite, None if level is None else str(level))
 
     def _results(self, predictions: list[Json], judged: list[Judged]) -> tuple[list[Json], Json]:
         for item, one in zip(predictions, judged, strict=True):

@@ -58,16 +58,12 @@ def parse(settings: type[Options], arguments: Sequence[str], prog: str, descript
         for name, field in fields.items():
             flags, details = spellings(name, field), _details(field)
             if flags[0].startswith("-"):
-                details |= {
-                    "dest": name,
-                    "required": field.is_required() and name in settings.model_fields,
-                }
+                details["dest"] = name
+                details["required"] = field.is_required() and name in settings.model_fields
             else:
                 parser.usage = f"{parser.usage} {name}"
-                details |= {
-                    "metavar": name,
-                    "nargs": "*" if is_list(field) else None if field.is_required() else "?",
-                }
+                details["metavar"] = name
+                details["nargs"] = "*" if is_list(field) else None if field.is_required() else "?"
             group.add_argument(*flags, default=argparse.SUPPRESS, **details)
     return read_settings(settings, vars(parser.parse_args(_spelled_out(arguments, listed))))
 
@@ -104,11 +100,8 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
         if argument == "--json" and any(_suits(field, following) for field in positionals):
             return "--json=-"
         fitting = [flags[0] for flags in older if any(one.startswith(flag) for one in flags)]
-        return (
-            whole.get(flag.replace("_", "-"), fitting[0] if len(fitting) == 1 else flag)
-            + equals
-            + value
-        )
+        expanded = fitting[0] if len(fitting) == 1 else flag
+        return whole.get(flag.replace("_", "-"), expanded) + equals + value
 
     return [*map(spell, arguments, [*arguments[1:], ""])]
 

@@ -1,9 +1,9 @@
 """`proctor data fetch`: downloads a public dataset."""
 
 import pkgutil
-from pathlib import Path
 
 from proctor.commands.options import Fetch
+from proctor.config.datasets import FETCHED
 from proctor.config.registry import downloads
 from proctor.core.errors import UsageError, suggest
 from proctor.report.console import say
@@ -14,5 +14,5 @@ def fetch(settings: Fetch) -> int:
     if name not in known:
         raise UsageError(f"There is no dataset {name}. {suggest(name, known)}")
     download = pkgutil.resolve_name(known[name])
-    say(*download(name, settings.dest or Path("data", name), settings.source))
+    say(*download(name, settings.dest or FETCHED / name, settings.source))
     return 0

@@ -132,7 +132,7 @@ async def _grade_all(
         finally:
             await workspaces.close(task_id)
         if not replay.complete:
-            cause = referee.fault or next(iter(replay.faults), _NEEDS_RUN)
+            cause = replay.session.judge_fault or next(iter(replay.faults), _NEEDS_RUN)
             raise JudgeFault(f"{predictions.place(task_id)}: no verdict. {cause}")
         result = replay.result()
         with own_code():
@@ -166,16 +166,12 @@ class _Grader(Eval):
 
 
 class _WithoutModel:
-    """Runs steps and judges the programs that the log has no verdict for, but asks no model.
-
-    It keeps the judge's fault for the error message, since a replay notes only that there was one.
-    """
+    """Runs steps and judges the programs that the log has no verdict for, but asks no model."""
 
     def __init__(
         self, task_id: str, judge: Referee, workspaces: Workspaces, log: VerdictLog
     ) -> None:
         self._task_id, self._judge, self._workspaces, self._log = task_id, judge, workspaces, log
-        self.fault: JudgeFault | None = None
 
     async def buy(
         self, question: Question, request_hash: str, labels: Mapping[str, int]
@@ -194,19 +190,11 @@ class _WithoutModel:
     async def execute(
         self, name: str, setup: Setup, recorded: Callable[[], Sequence[Json]], entry: Json
     ) -> Json:
-        try:
-            return await self._workspaces.run((self._task_id, name), setup, recorded, entry)
-        except JudgeFault as fault:
-            self.fault = fault
-            raise
+        return await self._workspaces.run((self._task_id, name), setup, recorded, entry)
 
     async def judge(self, program: Program, suite: Suite, width: int = 1) -> Judgement:
         if saved := self._log.get(judgement_key(program, suite)):
             return saved
-        try:
-            judgement = await self._judge.judge(program, suite, width)
-        except JudgeFault as fault:
-            self.fault = fault
-            raise
+        judgement = await self._judge.judge(program, suite, width)
         self._log.add(judgement)
         return judgement

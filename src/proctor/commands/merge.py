@@ -35,13 +35,13 @@ def after_shard(shard: str, folder: Path) -> str:
 def _lines(run: merging.Merged) -> Iterator[str]:
     yield (
         f"{run.folder}: {run.complete:,} of {count(run.tasks, 'task')} complete, from "
-        f"{count(len(run.sources), 'folder')}. {count(run.replies, 'reply', 'replies')}, "
+        f"{count(len(run.sources), 'folder')}. {count(run.replies, 'reply')}, "
         f"{spent(run.cost, run.unpriced, run.replies)}."
     )
     if run.missing_shards:
         yield f"  Shards missing: {some(run.missing_shards, 8)}."
     if run.duplicates:
-        replies = f"{count(run.duplicates, 'reply', 'replies')} ({dollars(run.duplicate_cost)})"
+        replies = f"{count(run.duplicates, 'reply')} ({dollars(run.duplicate_cost)})"
         yield f"  Charged and not used: {replies} to tasks that were run in several folders."
     if run.pending:
         yield f"  In jobs at the provider: {count(run.pending, 'request')}. Resume to collect."

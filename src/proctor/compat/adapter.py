@@ -41,16 +41,15 @@ if TYPE_CHECKING:
 
 def _built_in_options() -> dict[str, Any]:
     """Return every built-in option, as release 1 showed them to a plug-in: unset unless given."""
+    built_in = DirectOptions.model_fields | AleOptions.model_fields | AppsOptions.model_fields
     fields = {}
-    for name, field in (
-        DirectOptions.model_fields | AleOptions.model_fields | AppsOptions.model_fields
-    ).items():
+    for name, field in built_in.items():
+        if name in BenchmarkOptions.model_fields:
+            continue
         default = field.default if field.default is False or field.default == () else None
         flag = vars(replace(flag_of(field), identity=False))
         fields[name] = (field.rebuild_annotation() | None, option(default, "", **flag))
-    return {
-        name: field for name, field in fields.items() if name not in BenchmarkOptions.model_fields
-    }
+    return fields
 
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ class Context:
         return self.ctx.config
 
     async def ask(self, name: str, messages: Sequence[Message], **labels: int) -> Reply:
-        return await self.ctx.call(Question(name, [*messages], 4), labels)
+        return await self.ctx.call(Question(name, [*messages]), labels)
 
     def has_bought(self, name: str) -> bool:
         return self.ctx.has_bought(name)

@@ -59,7 +59,7 @@ class SimpleBenchmark(Benchmark):
         return TaskList(path, (task(*row) for row in self.tasks(path)))
 
     def questions(self, task: SimpleTask, saved: Submission) -> list[Question]:
-        return [Question(f"sample/{n}", task.problem, 4) for n in self._missing(saved)]
+        return [Question(f"sample/{n}", task.problem) for n in self._missing(saved)]
 
     def origins(self, saved: Submission) -> list[Origin]:
         submission = _Replies.read(saved)

@@ -135,10 +135,8 @@ class Catalog:
                 continue
             known = built_in if name in defined else defined
             close = difflib.get_close_matches(name, known, 1, cutoff=0.8)
-            place, hint = (
-                f"{path}, provider {clip(name, 60)}",
-                suggest(name, close or sorted(known)),
-            )
+            place = f"{path}, provider {clip(name, 60)}"
+            hint = suggest(name, close or sorted(known))
             if name not in defined and close:
                 raise ProctorError(
                     f"{place}: there is no such provider. {hint} To add it, give it a base_url."

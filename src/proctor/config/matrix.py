@@ -84,17 +84,14 @@ def _datasets(settings: MatrixSettings, names: list[str]) -> dict[str, Path]:
     """Return the datasets by name. With --save_submission_dir there is one, with an empty name."""
     several = names[1:] or settings.datasets or settings.run_name or settings.save_submission_root
     has_data_dir = "data_dir" in settings.model_fields_set
-    for given, flag, instead in (
-        (
-            settings.save_submission_dir and several,
-            "--save_submission_dir",
-            "Use --save_submission_root.",
-        ),
-        (settings.rate_limit_divisor, "--rate-limit-divisor", "The runs share the limit already."),
-        (settings.datasets and has_data_dir, "--data_dir", "Use --datasets."),
-    ):
-        if given:
-            raise UsageError(f"{flag} is for a single run. {instead}")
+    if settings.save_submission_dir and several:
+        raise UsageError("--save_submission_dir is for a single run. Use --save_submission_root.")
+    if settings.rate_limit_divisor:
+        raise UsageError(
+            "--rate-limit-divisor is for a single run. The runs share the limit already."
+        )
+    if settings.datasets and has_data_dir:
+        raise UsageError("--data_dir is for a single run. Use --datasets.")
     if settings.datasets and settings.run_name:
         raise UsageError("Give either --datasets, or --run_name with --data_dir.")
     if settings.datasets:

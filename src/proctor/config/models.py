@@ -153,15 +153,15 @@ class ModelConfig(Strict):
 
     def with_key(self, key: str | None) -> "ModelConfig":
         config = self.model_copy()
-        config.__pydantic_private__ = {**(self.__pydantic_private__ or {}), "_key": key}
+        config._key = key
         return config
 
     def offering(self, tools: Sequence[ToolSpec], output_schema: Json | None) -> "ModelConfig":
         """Return the config for a call that has tools, or must answer in a given shape."""
         if not (tools or output_schema):
             return self
-        config, own = self.model_copy(), {"_tools": tuple(tools), "_output_schema": output_schema}
-        config.__pydantic_private__ = {**(self.__pydantic_private__ or {}), **own}
+        config = self.model_copy()
+        config._tools, config._output_schema = tuple(tools), output_schema
         return config
 
     @property

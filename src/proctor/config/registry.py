@@ -51,11 +51,9 @@ def benchmarks() -> dict[str, str]:
 
 def commands() -> dict[str, Command]:
     return {
-        name: Command(
-            path(folder, command.options), path(folder, command.function), command.summary
-        )
+        name: Command(path(folder, options), path(folder, function), summary)
         for folder, package in packages().items()
-        for name, command in package.commands.items()
+        for name, (options, function, summary) in package.commands.items()
     }
 
 

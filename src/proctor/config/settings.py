@@ -24,16 +24,16 @@ SUBMISSIONS = Path("submissions")
 
 Takes = Literal["all", "scoring", "grading", "selecting", None]
 Dollars = Annotated[float, Field(ge=0)]
-Pairs = BeforeValidator(
-    lambda v: (
-        [f"{k}={v[k]}" for k in v]
-        if isinstance(v, Mapping)
-        else [*map(str, v)]
-        if isinstance(v, list | tuple)
-        else v
-    )
-)
 _FILES = {"metavar": "FILE", "action": "append"}
+
+
+def _pairs(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{name}={item}" for name, item in value.items()]
+    return [*map(str, value)] if isinstance(value, list | tuple) else value
+
+
+Pairs = BeforeValidator(_pairs)
 
 
 def _shard(text: str) -> str:

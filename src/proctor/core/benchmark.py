@@ -86,7 +86,7 @@ class Question:
 
     name: str
     messages: Sequence[Message]
-    shortest_answer: int
+    shortest_answer: int = 4
     """The length of the shortest possible answer in characters, for the low end of the estimate."""
     history: int = 0
     """How many replies, each with its feedback, will follow `messages` when this is asked."""
@@ -218,7 +218,7 @@ class Eval(ABC):
         texts = {"Problem": task.problem, "Answer": task.answer}
         about = [value_passage(label, text) for label, text in texts.items() if text is not None]
         record = Record() if saved is None else self.layout.read(saved, task)
-        made = attempt_sections(record, result.attempts + result.uncounted)
+        made = attempt_sections(record, result.all_attempts)
         return [Section("Task", about), *made]
 
     def predictions(self, path: Path | None, data: Path | None) -> Predictions:

@@ -49,7 +49,8 @@ def some(names: Sequence[str], shown: int = 3) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    plural = plural or ("replies" if noun == "reply" else f"{noun}s")
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -173,9 +173,12 @@ class TaskResult:
         return [attempt for part in self.parts for attempt in part]
 
     @property
+    def all_attempts(self) -> list[AttemptResult]:
+        return self.attempts + self.uncounted
+
+    @property
     def request_ids(self) -> set[str]:
-        made = self.attempts + self.uncounted
-        return {*self.grading_ids, *(one for attempt in made for one in attempt.request_ids)}
+        return {*self.grading_ids, *(one for made in self.all_attempts for one in made.request_ids)}
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -187,4 +190,4 @@ class TaskResult:
 
     @property
     def spend(self) -> Spend:
-        return Spend.total([self.unsaved] + [made.spend for made in self.attempts + self.uncounted])
+        return Spend.total([self.unsaved] + [made.spend for made in self.all_attempts])

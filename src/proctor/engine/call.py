@@ -12,7 +12,7 @@ from proctor.config.models import ModelConfig
 from proctor.core.files import Json
 from proctor.core.replies import Completion, Cost, Message, Reply
 from proctor.engine.events import TaskLog
-from proctor.engine.repeats import without_repeats
+from proctor.engine.repeated_text import without_repeats
 from proctor.engine.warnings import was_cut
 from proctor.providers import awake
 from proctor.providers.base import Provider, ProviderError

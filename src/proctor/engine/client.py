@@ -33,6 +33,7 @@ from proctor.providers.base import (
     Request,
     TryAgain,
     Unusable,
+    refuse_blank,
 )
 from proctor.store.journal import PendingJob
 from proctor.store.status import Status
@@ -154,7 +155,9 @@ class ModelClient:
         if ticket := permit.ticket:
             request = replace(request, on_send=functools.partial(self.gate.ledger.sent, ticket))
         async with self.stop.in_flight.guard():
-            return await self.provider.complete(request)
+            completion, response = await self.provider.complete(request)
+        refuse_blank(completion)
+        return completion, response
 
     async def _await(
         self,

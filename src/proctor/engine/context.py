@@ -120,14 +120,9 @@ class TaskContext:
             )
         specs = [tool if isinstance(tool, ToolSpec) else TypedTool(tool).spec for tool in tools]
         schema = output.model_json_schema() if output else None
+        turns = as_messages(messages)
         question = Question(
-            name,
-            as_messages(messages),
-            4,
-            params=params,
-            role=model,
-            tools=specs,
-            output_schema=schema,
+            name, turns, params=params, role=model, tools=specs, output_schema=schema
         )
         reply = await self.call(question, labels or {})
         if (text := without_reasoning(reply.text)) != reply.text:
@@ -330,8 +325,11 @@ class TaskContext:
         try:
             with self._waiting(is_live=True):
                 await asyncio.shield(task)
+        except JudgeFault as fault:
+            self.session.judge_fault = fault
+            raise
         except ProctorError as error:
-            raise (error if isinstance(error, JudgeFault) else self._fault(error)) from None
+            raise self._fault(error) from None
 
     @contextlib.contextmanager
     def _waiting(self, *, is_live: bool = False) -> Generator[None]:

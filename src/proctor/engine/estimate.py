@@ -158,14 +158,12 @@ class Estimate:
 
     def _add_conversation(self, bound: Bound, trace: Trace, config: ModelConfig) -> None:
         """Count the turns that the replay has not reached. They may be too many to list."""
-        like, longest = (
-            Question("", (), bound.shortest_answer, 0, bound.exact),
-            bound.longest_prompt,
-        )
-        self._add(like, config, _further(bound, trace), longest or 0)
+        like = Question("", (), bound.shortest_answer, certain=bound.exact)
+        longest = bound.longest_prompt or 0
+        self._add(like, config, _further(bound, trace), longest)
         self.usual_requests += (usual := max(bound.usual_calls - len(trace.answered), 0))
         if prices := config.prices(config.job_kind):
-            self.usual_input += usual * prices.cost(Usage(input=longest or 0)).total
+            self.usual_input += usual * prices.cost(Usage(input=longest)).total
 
     def _add(self, question: Question, config: ModelConfig, times: int = 1, most: int = 0) -> None:
         """Add a question `times` times. Its prompt may grow to `most` tokens."""

@@ -9,7 +9,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.replies import Completion, Message
 from proctor.engine.limits.ledger import Ledger
 from proctor.engine.limits.pace import Load
-from proctor.providers.base import ProviderError, RateLimited, Request, TryAgain
+from proctor.providers.base import ProviderError, RateLimited, Request, TryAgain, refuse_blank
 
 QUESTION = [Message(role="user", content="Answer with the one word OK.")]
 TIMEOUT = 120
@@ -25,7 +25,9 @@ async def probe(config: ModelConfig) -> Completion:
             ticket = await ledger.turn(Load())
             request = Request(QUESTION, min(config.timeout, TIMEOUT), partial(ledger.sent, ticket))
             try:
-                return (await provider.complete(request))[0]
+                completion, _ = await provider.complete(request)
+                refuse_blank(completion)
+                return completion
             except ProviderError as error:
                 raise ProctorError(
                     f"{config.name}: {str(error).rstrip('.')}.{_advice(error)}"

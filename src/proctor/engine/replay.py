@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -169,7 +170,7 @@ class Replay:
         for name in trace.overflows or trace.answered:
             if name in calls and calls[name].overflow is not None:
                 del calls[name]
-                trace.questions.append(Question(name, trace.answered[name], 4))
+                trace.questions.append(Question(name, trace.answered[name]))
                 if trace.live:
                     trace.live.reopen(name)
 
@@ -199,7 +200,7 @@ class Replay:
         record, parts = self.session.record, dict[int, list[AttemptResult]]()
         left, result = dict(record.calls), TaskResult(self.task.id, 0.0, [])
         if grading := [left.pop(name) for name in record.calls if is_grading(name)]:
-            paid = _charged("", Outcome.NOT_RUN, grading)
+            paid = _charged("", grading)
             result.grading, result.grading_ids = paid.spend, paid.request_ids
         for attempt, trace in self.traces:
             own = [n for n in left if is_within(n, attempt.scope) or is_within(n, attempt.name)]
@@ -207,11 +208,10 @@ class Replay:
             cut_short = record.steps.get(f"{own[-1]}/{CUT_SHORT}") if own else None
             if cut_short and made.outcome in (Outcome.WRONG, Outcome.UNPARSED) and not made.score:
                 made.outcome, made.reason = Outcome.UNPARSED, cut_short
-            (parts.setdefault(attempt.part, []) if attempt.counted else result.uncounted).append(
-                made
-            )
+            group = parts.setdefault(attempt.part, []) if attempt.counted else result.uncounted
+            group.append(made)
         if left:
-            result.uncounted.append(_charged("other", Outcome.NOT_RUN, [*left.values()]))
+            result.uncounted.append(_charged("other", [*left.values()]))
         result.parts = [*parts.values()]
         result.score = sum(max(a.score for a in part) for part in result.parts) / (len(parts) or 1)
         result.complete = self.complete
@@ -227,8 +227,8 @@ class Replay:
                 _explain(made, scopes_by_name.get(made.name, made.name), record)
         answered = [call for call in record.calls.values() if call.reply]
         result.served_by = sorted({name for c in answered if (name := warnings.server(c.reply))})
-        for sign in (sign for call in answered for sign in warnings.signs(call)):
-            result.suspect[sign] = result.suspect.get(sign, 0) + 1
+        if signs := [sign for call in answered for sign in warnings.signs(call)]:
+            result.suspect = dict(Counter(signs))
         return result
 
     def _majority(self, result: TaskResult) -> float | None:
@@ -247,7 +247,7 @@ class Replay:
     def _attempt_result(
         self, attempt: Attempt, trace: Trace, calls: Sequence[RecordedCall]
     ) -> AttemptResult:
-        made = _charged(attempt.name, Outcome.NOT_RUN, calls)
+        made = _charged(attempt.name, calls)
         if grade := self._grades.get(attempt.name):
             made.outcome = grade.outcome or made.outcome
             made.score, made.reason, made.detail = grade.score, grade.reason, grade.detail
@@ -261,14 +261,14 @@ class Replay:
         return made
 
 
-def _charged(name: str, outcome: Outcome, calls: Sequence[RecordedCall]) -> AttemptResult:
+def _charged(name: str, calls: Sequence[RecordedCall]) -> AttemptResult:
     """Return an attempt's result with the cost and usage of these calls."""
     spends = [call.spend for call in calls]
     paid = [call for call, spend in zip(calls, spends, strict=True) if spend.replies]
     main = [call for call in paid if not (call.reply and call.reply.role)]
     return AttemptResult(
         name,
-        outcome,
+        Outcome.NOT_RUN,
         spend=Spend.total(spends),
         request_ids=tuple(call.reply.request_id for call in paid if call.reply),
         usages=tuple((call.reply or call).usage for call in main),

@@ -85,8 +85,10 @@ class Conflicts:
     def _check_role(self, role: str) -> None:
         """Note any change in a role that helped to solve. A role that only graded may change."""
         was, now = self.found and self.found.roles.get(role), self.wanted.roles.get(role)
-        for key in (was | now) if was and now else ():
-            if was and now and was.get(key) != now.get(key):
+        if not (was and now):
+            return
+        for key in was | now:
+            if was.get(key) != now.get(key):
                 change = f"{key} was {was.get(key)} and is now {now.get(key)}"
                 self._differences[f"{role}/{key}"] = f"for the role {role}, {change}"
 

@@ -119,10 +119,8 @@ class Runner:
         if self.status.state == "done":
             finish_redo(folder, plan.selected, overwriting=bool(plan.redo or plan.redone))
         if plan.settings.enable_metrics:
-            name = (
-                plan.settings.metrics_name or f"{plan.config.provider}_{plan.config.name}_{{time}}"
-            )
-            self._say(f"Timings: {self._timings.write(name)}")
+            usual = f"{plan.config.provider}_{plan.config.name}_{{time}}"
+            self._say(f"Timings: {self._timings.write(plan.settings.metrics_name or usual)}")
         return self.status
 
     async def _work(self, alive: Path) -> None:

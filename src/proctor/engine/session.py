@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
 from proctor.core.benchmark import Question
-from proctor.core.cases import Referee
+from proctor.core.cases import JudgeFault, Referee
 from proctor.core.context import NoReply
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
@@ -68,6 +68,8 @@ class Session:
     rejudge: bool = False
     started: dict[str, tuple[object, asyncio.Task[Any]]] = field(default_factory=dict)
     """Calls, steps and judgements, each with the attempt that started it."""
+    judge_fault: JudgeFault | None = None
+    """Why the judge or a workspace last failed. A trace notes only that a verdict is missing."""
 
     def forget_blocked_steps(self) -> None:
         """Let the steps that met a gap start again. Failed calls have had all their tries."""

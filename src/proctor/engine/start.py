@@ -144,9 +144,8 @@ def _check_options(plans: Mapping[str, Plan], settings: RunSettings) -> None:
         if str(settings.options[name]).lower() not in ("false", "none", "[]", "()"):
             groups = offered(RunSettings, settings.benchmark, settings.options.get("strategy"))
             kind, field = next((kind, own[name]) for kind, own in groups.items() if name in own)
-            if issubclass(kind, StrategyOptions):
-                strategy = kind.__module__.rpartition(".")[2]
-                raise UsageError(f"{spellings(name, field)[0]} needs --strategy {strategy}.")
-            cure = benchmarks[0].hints.get(name, "Leave it out")
             flag = spellings(name, field)[0]
+            if issubclass(kind, StrategyOptions):
+                raise UsageError(f"{flag} needs --strategy {kind.__module__.rpartition('.')[2]}.")
+            cure = benchmarks[0].hints.get(name, "Leave it out")
             raise UsageError(f"{flag} does nothing for {benchmarks[0].name}. {cure}.")

@@ -54,4 +54,4 @@ def warnings(served_by: Sequence[str], suspect: Mapping[str, int]) -> Iterator[s
         yield f"Warning: {len(served_by)} models or builds gave the replies: {names}."
     for sign, text in SIGNS.items():
         if number := suspect.get(sign):
-            yield f"Warning: {count(number, 'reply', 'replies')} {text}."
+            yield f"Warning: {count(number, 'reply')} {text}."

@@ -50,9 +50,8 @@ class Copy:
         replayed = replay(task, record)
         result = None if saved is None else replayed.result_if_any()
         paid = _paid_in(record, result, has_journal=bool(journal.replies))
-        paid = (
-            journal.paid | paid | {i: one for i, one in journal.paid.items() if one.spend.replies}
-        )
+        replied = {i: one for i, one in journal.paid.items() if one.spend.replies}
+        paid = journal.paid | paid | replied
         replies = sum(one.spend.replies for one in paid.values())
         is_complete = saved is not None and replayed.complete
         # More calls in a finished copy may mean that it did worse, so they must not count.
@@ -71,7 +70,7 @@ def _paid_in(record: Record, result: TaskResult | None, *, has_journal: bool) ->
             known_by = (reply and reply.request_id) or digest([name, repr(call)])
             paid[known_by] = Paid(name, call.spend, reply.earlier_tries if reply else ())
     # A release 1 plug-in has a file of its own, and gives only each attempt's total.
-    for made in result.attempts + result.uncounted if result and not paid else ():
+    for made in result.all_attempts if result and not paid else ():
         if made.spend != Spend() and (made.request_ids or not has_journal):
             *earlier, last = made.request_ids or [digest([made.name, repr(made.spend)])]
             paid |= dict.fromkeys(earlier, Paid(made.name, Spend()))

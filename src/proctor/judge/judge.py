@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol
 
 from proctor.config.settings import Judging
 from proctor.core.cases import (
@@ -17,6 +18,7 @@ from proctor.core.cases import (
     Toolchain,
     judgement_key,
 )
+from proctor.core.concurrency import for_each
 from proctor.core.errors import ProctorError, missing_extra
 from proctor.judge.stopping import stopping_of
 
@@ -54,7 +56,7 @@ def _workers(settings: Judging) -> Workers:
     return ClusterWorkers(settings)
 
 
-class Judge:
+class Judge(AbstractContextManager["Judge"]):
     """Judges programs. It starts on first use, so a benchmark with no programs needs no sandbox."""
 
     def __init__(self, settings: Judging) -> None:
@@ -83,14 +85,16 @@ class Judge:
         while self._places < workers.size:
             self._places += 1
             room.release()
-        size = max(min(len(suite) // (4 * width), BATCH), 1) if width > 1 else BATCH
+        size = BATCH
         if stopping_of(suite):  # Each case decides whether the next one runs.
             size = len(suite) or 1
+        elif width > 1:  # About four batches a worker, so that they all end together.
+            size = max(min(len(suite) // (4 * width), BATCH), 1)
         starts = iter(range(0, len(suite), size))
         cases: dict[int, CaseResult] = {}
         stations: dict[Station, None] = {}
 
-        async def work() -> None:
+        async def work(_lane: int) -> None:
             async with room:
                 for start in starts:
                     indices = range(start, min(start + size, len(suite)))
@@ -98,12 +102,8 @@ class Judge:
                     cases.update(zip(indices, results, strict=True))
                     stations[station] = None
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(min(max(width, 1), workers.size, len(suite))):
-                    group.create_task(work())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        lanes = min(max(width, 1), workers.size, len(suite))
+        await for_each(range(lanes), work, lanes)
         ordered = [cases[index] for index in range(len(suite))]
         return Judgement(key=judgement_key(program, suite), cases=ordered, stations=[*stations])
 
@@ -121,9 +121,6 @@ class Judge:
                     raise
                 self._started = workers, asyncio.Semaphore(0)
             return self._started
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 import os
 import socket
 import threading
@@ -27,7 +26,7 @@ def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(OSError, ValueError):
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return max(min(usable or 1, math.floor(quota / period)), 1)
+        return max(min(usable or 1, quota // period), 1)
     return usable or 1
 
 

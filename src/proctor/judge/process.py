@@ -5,6 +5,7 @@ import importlib.util
 import signal
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -102,11 +103,8 @@ class PythonProcess:
 
 def check(settings: Judging) -> None:
     """Raise ProctorError if a PythonProcess cannot work here."""
-    stage = _stage_for(settings)
-    try:
+    with closing(_stage_for(settings)) as stage:
         ran = _run_cell(stage, "import numpy", SELF_TEST)
-    finally:
-        stage.close()
     if ran.status or ran.broke:
         said = _why(ran, SELF_TEST) if ran.broke else ran.stdout.decode(errors="replace")
         raise ProctorError(

@@ -44,13 +44,11 @@ def trouble(name: str) -> str | None:
     """Return why a native sandbox does not work here, or None if it does."""
     if name != "none" and sys.platform != "linux":
         return f"{name} needs Linux"
-    stage = LocalStage(Native(name))
     try:
-        result = stage.run(Program(source="import decimal, heapq, threading"), b"", SELF_TEST)
+        with contextlib.closing(LocalStage(Native(name))) as stage:
+            result = stage.run(Program(source="import decimal, heapq, threading"), b"", SELF_TEST)
     except ProctorError as error:
         return str(error).rstrip(".")
-    finally:
-        stage.close()
     if result.verdict is Verdict.ACCEPTED:
         return None
     return f"Python does not work under {name}: {clip(result.error or result.message)}"

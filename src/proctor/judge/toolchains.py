@@ -1,7 +1,6 @@
 """Finds a language's toolchain on this machine, and the paths that a sandbox needs to run it."""
 
 import contextlib
-import hashlib
 import importlib.util
 import os
 import shutil
@@ -15,6 +14,7 @@ from platformdirs import user_cache_dir
 
 from proctor.core.cases import SCRIPT
 from proctor.core.errors import ProctorError, clip
+from proctor.core.hashing import digest_text
 from proctor.judge.languages import LANGUAGES, Language, known
 
 SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
@@ -146,8 +146,8 @@ def _is_compiled(numpy: Path) -> bool:
 
 def _mirror(folders: list[Path]) -> list[Path]:
     """Mirror read-only folders in the cache with links, so that bytecode can go beside them."""
-    key = hashlib.sha256(f"{folders[0]} {folders[0].stat().st_mtime}".encode()).hexdigest()
-    root = Path(user_cache_dir("proctor"), f"numpy-{key[:16]}")
+    key = digest_text(f"{folders[0]} {folders[0].stat().st_mtime}")
+    root = Path(user_cache_dir("proctor"), f"numpy-{key}")
     for folder in folders:
         for file in folder.rglob("*"):
             if file.is_file() and file.suffix != ".pyc":

@@ -197,7 +197,7 @@ def _requests(blocks: list[Json]) -> tuple[ToolRequest, ...]:
     whole = tool_calls.verbatim("content", blocks, kinds, USUAL_ORDER)
     calls = [block for block in blocks if block.get("type") == "tool_use"]
     return tuple(
-        tool_calls.tool_request(c.get("id"), c["name"], c.get("input"), {} if place else whole)
+        tool_calls.tool_request(c.get("id"), c["name"], c.get("input"), whole if place == 0 else {})
         for place, c in enumerate(calls)
     )
 
@@ -292,14 +292,8 @@ class Batches(Jobs[Messages]):
 
 def _credentials() -> anthropic.WorkloadIdentityCredentials:
     """Sign in with an identity token from AWS. The SDK caches and renews the access token."""
-    ids = federation.identifiers()
-    return anthropic.WorkloadIdentityCredentials(
-        identity_token_provider=_identity_token,
-        federation_rule_id=ids["federation_rule_id"],
-        organization_id=ids["organization_id"],
-        service_account_id=ids["service_account_id"],
-        workspace_id=ids["workspace_id"],
-    )
+    ids: Json = federation.identifiers()
+    return anthropic.WorkloadIdentityCredentials(identity_token_provider=_identity_token, **ids)
 
 
 def _identity_token() -> str:

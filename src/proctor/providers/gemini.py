@@ -308,7 +308,10 @@ def _requests(parts: list[Json]) -> tuple[ToolRequest, ...]:
     calls = [(part[CALL], _signature(part)) for part in parts if CALL in part]
     return tuple(
         tool_calls.tool_request(
-            call.get("id"), call["name"], call.get("args"), signature | ({} if place else whole)
+            call.get("id"),
+            call["name"],
+            call.get("args"),
+            signature | (whole if place == 0 else {}),
         )
         for place, (call, signature) in enumerate(calls)
     )

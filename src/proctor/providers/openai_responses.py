@@ -263,7 +263,7 @@ def _requests(output: list[Json]) -> tuple[ToolRequest, ...]:
             call.get("call_id"),
             call["name"],
             call.get("arguments"),
-            {"item_id": call.get("id")} | ({} if place else whole),
+            {"item_id": call.get("id")} | (whole if place == 0 else {}),
         )
         for place, call in enumerate(calls)
     )

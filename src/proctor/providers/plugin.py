@@ -3,7 +3,6 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 from proctor.config import plugins
 from proctor.config.models import ModelConfig
@@ -11,7 +10,7 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.replies import Completion, Message
 from proctor.providers import awake
-from proctor.providers.base import Hung, Provider, ProviderError, Request, Unusable, refuse_blank
+from proctor.providers.base import Hung, Provider, ProviderError, Request, Unusable
 
 GROUP = "proctor.providers"
 
@@ -50,25 +49,11 @@ class SimpleProvider(ABC):
         return
 
 
-class _NeverBlank:
-    """Turns a plug-in's blank reply into a failed call, as every built-in wire format does."""
-
-    def __init__(self, provider: Provider) -> None:
-        self._provider = provider
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._provider, name)
-
-    async def complete(self, request: Request) -> tuple[Completion, Json]:
-        completion, body = await self._provider.complete(request)
-        refuse_blank(completion)
-        return completion, body
-
-
 def connect(config: ModelConfig) -> Provider:
     kind = plugins.load(config.endpoint.api, GROUP, lambda k: hasattr(k, "complete"), "provider")
     if issubclass(kind, SimpleProvider) and not inspect.iscoroutinefunction(kind.reply):
         # Check now, since finding out during a call would waste a paid reply.
         raise ProctorError(f"{config.endpoint.api}: make {kind.__name__}.reply an `async def`.")
     with plugins.own_code():
-        return _NeverBlank(kind(config))
+        provider: Provider = kind(config)
+    return provider

@@ -62,9 +62,8 @@ def _own_config(run: RunScore, catalog: Catalog) -> ModelConfig:
     changes = {key: value for key, value in (latest.parameters or {}).items() if key == "batch"}
     if name != manifest.config or "model_name" in manifest.overrides:
         changes |= {key: manifest.settings.get(key) for key in ("provider", "model_name")}
-    return catalog.config(
-        name, changes | ({"base_url": latest.base_url} if latest.base_url else {})
-    )
+    changes |= {"base_url": latest.base_url} if latest.base_url else {}
+    return catalog.config(name, changes)
 
 
 def _repriced(run: RunScore, config: ModelConfig) -> RunScore:

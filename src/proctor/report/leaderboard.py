@@ -201,7 +201,7 @@ def caveat(runs: Iterable[RunScore]) -> str:
 def withhold_reasons(found: Iterable[Board]) -> None:
     """Remove the attempts' error messages, which may quote a task."""
     for task in (task for board in found for entry in board.entries for task in entry.run.tasks):
-        for attempt in task.attempts + task.uncounted:
+        for attempt in task.all_attempts:
             attempt.reason = attempt.reason if attempt.reason in get_args(Ending) else None
 
 

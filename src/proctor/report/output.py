@@ -86,11 +86,8 @@ def _check(path: Path) -> None:
         return
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} cannot be written. Name a file of its own, or - to print it.")
-    if (
-        path.suffix == ".json"
-        and path.stem != RESULTS
-        and Folder(path.parent).manifest_file.exists()
-    ):
+    is_in_run = Folder(path.parent).manifest_file.exists()
+    if is_in_run and path.suffix == ".json" and path.stem != RESULTS:
         raise UsageError(f"{path} would be mistaken for a submission. Save it outside the run.")
 
 

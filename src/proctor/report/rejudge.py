@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from proctor.config.plugins import own_code
 from proctor.config.settings import Judging
-from proctor.core.cases import JudgeFault, Judgement, Program, Referee, Suite
 from proctor.core.concurrency import for_each, run_blocking
 from proctor.core.errors import ProctorError
 from proctor.core.options import flag_of
@@ -20,21 +19,6 @@ from proctor.store.folder import Folder
 from proctor.store.manifest import recorded_options
 
 
-class _Watched:
-    """Wraps a judge to remember its fault, which a replay reports only as a missing verdict."""
-
-    def __init__(self, judge: Referee) -> None:
-        self._judge = judge
-        self.fault: JudgeFault | None = None
-
-    async def judge(self, program: Program, suite: Suite, width: int = 1) -> Judgement:
-        try:
-            return await self._judge.judge(program, suite, width)
-        except JudgeFault as fault:
-            self.fault = fault
-            raise
-
-
 def judge_saved(
     run: Run, ids: Sequence[str], settings: Judging, *, rejudge: bool, reparse: bool = False
 ) -> list[str]:
@@ -47,20 +31,16 @@ def judge_saved(
 
     async def work(task_id: str) -> None:
         with contextlib.suppress(ProctorError):  # The scorer reports it.
-            task, before, referee = (
-                run.dataset.load(task_id),
-                run.source.get(task_id),
-                _Watched(judge),
-            )
+            task, before = run.dataset.load(task_id), run.source.get(task_id)
             check_task(task, manifest)
             record = read_record(benchmark, before, task)
             if rejudge:
                 record.verdicts.clear()
             replay = await offline(
-                benchmark, task, record, referee=referee, rejudge=rejudge, reparse=reparse
+                benchmark, task, record, referee=judge, rejudge=rejudge, reparse=reparse
             )
-            if referee.fault:
-                faults.append(f"{task_id}: no verdict. {referee.fault}")
+            if fault := replay.session.judge_fault:
+                faults.append(f"{task_id}: no verdict. {fault}")
             elif replay.faults:  # With `reparse`, scoring reports them.
                 faults.extend(
                     f"{task_id} keeps its verdicts. {f}" for f in replay.faults if not reparse

@@ -200,17 +200,14 @@ class RunScore(Run):
 
     @cached_property
     def warnings(self) -> list[str]:
-        suspect = sum(
-            (Counter(task.suspect) for task in self.tasks if task.suspect), Counter[str]()
-        )
-        return [*warnings(self.served_by, suspect)]
+        counts = (Counter(task.suspect) for task in self.tasks if task.suspect)
+        return [*warnings(self.served_by, sum(counts, Counter[str]()))]
 
     @cached_property
     def unsettled(self) -> list[TaskResult]:
         """The tasks whose score a missing attempt could still change."""
-        return [
-            t for t, outcome in zip(self.tasks, self.outcomes, strict=True) if outcome in MISSING
-        ]
+        pairs = zip(self.tasks, self.outcomes, strict=True)
+        return [task for task, outcome in pairs if outcome in MISSING]
 
 
 def _mean_of_answers(task: TaskResult) -> float:
@@ -329,11 +326,7 @@ def _add_unsaved(result: TaskResult, record: Record, journal: Journal) -> None:
 
 def _count_once(result: TaskResult) -> None:
     """Drop a cost that a plug-in reports without naming its reply, if the journal has it too."""
-    unnamed = [
-        a
-        for a in result.attempts + result.uncounted
-        if a.spend.cost and not a.usages and not a.request_ids
-    ]
+    unnamed = [a for a in result.all_attempts if a.spend.cost and not (a.usages or a.request_ids)]
     if unnamed and result.unsaved.cost >= sum(attempt.spend.cost for attempt in unnamed) - 1e-9:
         for attempt in unnamed:
             attempt.spend = Spend()

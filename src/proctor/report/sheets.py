@@ -31,14 +31,13 @@ def runs_csv(boards: Sequence[Board]) -> str:
 
 def attempts_csv(boards: Sequence[Board], *, with_replies: bool = False) -> str:
     entries = (one for board in boards for e in board.entries for one in e.repeats or [e])
-    return _csv(
-        [
-            _names(e) | row | {"repeat": e.run.repeat}
-            for e in entries
-            for task in e.run.tasks
-            for row in (attempts_with_replies(e.run, task) if with_replies else attempt_rows(task))
-        ]
-    )
+    rows = [
+        _names(e) | row | {"repeat": e.run.repeat}
+        for e in entries
+        for task in e.run.tasks
+        for row in (attempts_with_replies(e.run, task) if with_replies else attempt_rows(task))
+    ]
+    return _csv(rows)
 
 
 def as_json(boards: Sequence[Board]) -> Json:
@@ -120,7 +119,7 @@ def attempts_with_replies(run: RunScore, task: TaskResult) -> Iterator[Json]:
             with replaying(benchmark) as replay:
                 replay(loaded, record)
     said = {n: c.reply for n, c in record.calls.items() if c.reply and not is_grading(n)}
-    for row, attempt in zip_longest(attempt_rows(task), task.attempts + task.uncounted):
+    for row, attempt in zip_longest(attempt_rows(task), task.all_attempts):
         answer, replies = None, []
         if attempt and (result := record.results.get(attempt.name)) is not None:
             with own_code():

@@ -104,21 +104,16 @@ def notes(run: RunScore) -> Iterator[str]:
         yield f"{count(times, 'attempt')} {words(outcome)}: {cause}"
     uncounted = sum(a.spend.replies > 0 for task in run.tasks for a in task.uncounted)
     unsaved = sum(task.unsaved.replies for task in run.tasks) - spend.duplicates
-    for number, noun, plural, remark in (
-        (uncounted, "attempt", None, "charged but not counted: past --num_attempts, or a repeat"),
-        (unsaved, "reply", "replies", "charged, but so far only in a journal"),
-        (
-            spend.duplicates,
-            "reply",
-            "replies",
-            "charged but not counted: a merge had the task twice",
-        ),
-        (spend.discarded, "reply", "replies", "discarded and resampled, which flatters the score"),
-        (spend.unpriced, "reply", "replies", "of unknown cost: no usage or no price was recorded"),
-        (run.lost_calls, "call", None, "cut off in flight, which the provider may have billed"),
+    for number, noun, remark in (
+        (uncounted, "attempt", "charged but not counted: past --num_attempts, or a repeat"),
+        (unsaved, "reply", "charged, but so far only in a journal"),
+        (spend.duplicates, "reply", "charged but not counted: a merge had the task twice"),
+        (spend.discarded, "reply", "discarded and resampled, which flatters the score"),
+        (spend.unpriced, "reply", "of unknown cost: no usage or no price was recorded"),
+        (run.lost_calls, "call", "cut off in flight, which the provider may have billed"),
     ):
         if number:
-            yield f"{count(number, noun, plural)} {remark}."
+            yield f"{count(number, noun)} {remark}."
     if run.manifest and run.manifest.mixed:
         yield f"This folder mixes experiments: {'; '.join(run.manifest.mixed)}."
 
@@ -186,7 +181,7 @@ def _task(task: TaskResult) -> Json:
     return {
         "score": task.score,
         "cost": spend.known_cost,
-        "attempts": sum(a.outcome is not Outcome.NOT_RUN for a in task.attempts + task.uncounted),
+        "attempts": sum(a.outcome is not Outcome.NOT_RUN for a in task.all_attempts),
         "prompt_tokens": spend.prompt_tokens,
         "reasoning_tokens": spend.reasoning_tokens,
         "output_tokens": spend.output_tokens,

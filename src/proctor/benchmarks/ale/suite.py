@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from proctor.benchmarks.ale.cache import cached
-from proctor.benchmarks.ale.tools import TesterResult, Tool, check, interact
+from proctor.benchmarks.ale.tools import TesterResult, Tool, Tools, check, interact
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Program, Stage, Streams, Verdict
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
@@ -37,12 +37,6 @@ class Rules(NamedTuple):
     """Whether a score of 0 is a failure, since relative scoring would divide by it."""
 
 
-class ToolSource(Protocol):
-    def find(self, name: str) -> Tool: ...
-
-    def inputs(self, seeds: Sequence[int]) -> list[Path]: ...
-
-
 @dataclass(frozen=True)
 class PackedTools:
     """The tester and the inputs, packed for a machine that has neither."""
@@ -66,7 +60,7 @@ class PackedTools:
 class Cases:
     rules: Rules
     seeds: Sequence[int]
-    tools: ToolSource
+    tools: Tools | PackedTools
     public: bool
     """Only a public case's result keeps the output of the program and the tester."""
 

@@ -3,15 +3,12 @@
 import asyncio
 import contextlib
 import time
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from proctor.benchmarks.apps import metrics
-from proctor.benchmarks.apps.dataset import Checkers
 from proctor.benchmarks.apps.suite import AppsSuite, Code, codes
-from proctor.benchmarks.apps.tests import TOO_FEW_OUTPUTS, read_own_tests
 from proctor.core.cases import JudgeFault, Judgement, Program
 from proctor.core.concurrency import for_each
 from proctor.core.errors import ProctorError
@@ -28,17 +25,6 @@ class JudgeItem:
     sources: Sequence[str | None]
     suite: AppsSuite
     difficulty: str | None
-
-    @classmethod
-    def of(cls, item: Json, place: str, checkers: Checkers, seconds: float | None) -> "JudgeItem":
-        """Make a JudgeItem from a prediction that carries its own tests."""
-        tests = read_own_tests(item.get("test_cases"), f"{place}['test_cases']")
-        if tests.flaw == TOO_FEW_OUTPUTS:
-            warnings.warn(f"{place}: {tests.flaw}, so no program passes.", stacklevel=2)
-        suite = AppsSuite(tests, None, checkers.get(item.get("id")), seconds)
-        level = item.get("difficulty")
-        sources = sources_of(item.get("pred"), f"{place}['pred']")
-        return cls(place, sources, suite, None if level is None else str(level))
 
 
 @dataclass
@@ -76,14 +62,14 @@ def sources_of(pred: object, place: str) -> list[str | None]:
     return sources
 
 
-async def judge_items(total: int, item: Callable[[int], JudgeItem], judge: Judge) -> list[Judged]:
-    """Judge `total` items. `item` loads each in its turn, so a dataset is never all in memory."""
+async def judge_items(items: Sequence[JudgeItem], judge: Judge) -> list[Judged]:
+    """Judge the items, with a progress bar if that takes more than a second."""
     judged: dict[int, Judged] = {}
-    began, bar = time.monotonic(), None
+    total, began, bar = len(items), time.monotonic(), None
 
     async def work(index: int) -> None:
         nonlocal bar
-        judged[index] = await _judge(item(index), judge)
+        judged[index] = await _judge(items[index], judge)
         # A quick call makes no bar: tqdm's lock and thread are costly, and unsafe across a fork.
         if bar is None and len(judged) < total and time.monotonic() - began > 1:
             bar = stack.enter_context(progress_bar(total, "problem"))

@@ -136,8 +136,8 @@ class Apps(Eval):
             )
             graded = metrics.Graded.of(made.detail) if made.detail else metrics.Graded(verdict=why)
             row.samples.append(graded)
-        row.sandboxes = metrics.sandboxes(a.detail for a in result.attempts + result.uncounted)
-        for made in result.attempts + result.uncounted:
+        row.sandboxes = metrics.sandboxes(a.detail for a in result.all_attempts)
+        for made in result.all_attempts:
             made.detail = None  # A run's judgements are too many to hold.
         result.facts = row.model_dump()
         return result

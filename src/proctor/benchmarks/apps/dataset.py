@@ -66,8 +66,11 @@ class AppsDataset:
         tests = read_tests(row.get("input_output"), self._place(task_id, "input_output"))
         # The two layouts differ in their line ends, and in a line feed before the starter code.
         question, starter = (t.replace("\r\n", "\n").strip("\n") for t in (question, starter))
-        problem = Problem(question, starter, tests.function, level_of(row))
-        return Task(task_id, problem, tests, digest([question, starter, tests.function]))
+        return self._task(task_id, Problem(question, starter, tests.function, level_of(row)), tests)
+
+    def _task(self, task_id: str, problem: Problem, tests: Tests) -> AppsTask:
+        shown = [problem.question, problem.starter, problem.function]
+        return Task(task_id, problem, tests, digest(shown))
 
     def difficulty(self, task_id: str) -> str | None:
         """Return a problem's difficulty. Refuse a misspelt one, and warn of an unknown one."""

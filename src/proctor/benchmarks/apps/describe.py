@@ -18,7 +18,7 @@ from proctor.judge.stage import clipped
 def describe(task: AppsTask, submission: AppsSubmission, result: TaskResult) -> list[Section]:
     title = f"Problem ({task.problem.difficulty})" if task.problem.difficulty else "Problem"
     sections = [Section(title, [Passage("Statement", task.problem.question)])]
-    graded = {made.name: made for made in result.attempts + result.uncounted}
+    graded = {made.name: made for made in result.all_attempts}
     for n, sample in sorted(submission.samples.items()):
         if not (made := graded.get(f"sample/{n}")):
             continue

@@ -95,17 +95,19 @@ def _levels(rows: Sequence[Row]) -> list[str]:
 
 
 def table(rows: Sequence[Row]) -> Iterator[str]:
-    def line(label: str, key: str, rows: Sequence[Row]) -> str:
-        return f"{label:28}" + "".join(f"{_unbiased(rows, c)[key]:>10.2%}" for c in COMPARISONS)
+    def line(label: str, key: str, columns: Sequence[Json]) -> str:
+        return f"{label:28}" + "".join(f"{column[key]:>10.2%}" for column in columns)
 
     yield f"{'':28}" + "".join(f"{name:>10}" for name in COMPARISONS)
-    most = len(_unbiased(rows, "strict")) - 1
+    overall = [_unbiased(rows, name) for name in COMPARISONS]
+    most = len(overall[0]) - 1
     for k in sorted({k for k in (1, 5, 10, 100, most) if k <= most}):
-        yield line(f"pass@{k}", f"pass@{k}", rows)
-    yield line("test-case average", "test_case_average", rows)
+        yield line(f"pass@{k}", f"pass@{k}", overall)
+    yield line("test-case average", "test_case_average", overall)
     for level in _levels(rows):
         among = [row for row in rows if row.difficulty == level]
-        yield line(f"pass@1, {len(among):,} {level}", "pass@1", among)
+        columns = [_unbiased(among, name) for name in COMPARISONS]
+        yield line(f"pass@1, {len(among):,} {level}", "pass@1", columns)
     yield ""
     yield from tally(rows)
 

@@ -121,7 +121,7 @@ def exited(result: CaseResult) -> bool:
 
 def _checked(checker: Program, given: Any, expected: Any, got: Any, stage: Stage) -> bool:
     """Ask a checker whether `got` is right. It may crash on that, but must accept `expected`."""
-    for answer, is_right in ((got, True), (expected, False)):
+    for answer, is_right in ((got, True), (expected, False)):  # The second tests the checker.
         result, verdict = call(stage, checker, "check", [given, expected, answer], allowance(30))
         if result.verdict is Verdict.ACCEPTED and verdict is True:
             return is_right

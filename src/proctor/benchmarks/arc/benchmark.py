@@ -18,7 +18,14 @@ from proctor.benchmarks.arc.dataset import (
     where_is,
 )
 from proctor.benchmarks.arc.describe import describe
-from proctor.benchmarks.arc.layout import EXTRA, ArcLayout, StrategyLayout, attempt_name, call_name
+from proctor.benchmarks.arc.layout import (
+    EXTRA,
+    ArcLayout,
+    StrategyLayout,
+    attempt_name,
+    attempt_numbers,
+    call_name,
+)
 from proctor.benchmarks.arc.options import DirectOptions, ProgramOptions
 from proctor.benchmarks.arc.parser import parse_grid
 from proctor.benchmarks.arc.submission import matches
@@ -111,19 +118,19 @@ class Arc(Eval):
             logging.getLogger(__name__).warning(warning, dataset.path)
 
     def attempts(self, task: ArcTask, record: Record) -> list[Attempt]:
-        wanted = range(1, self.attempts_per_part + 1)
+        wanted = self.attempts_per_part
         attempts = [
             Attempt(
                 attempt_name(pair, n),
                 (task.problem, pair, n),
                 expected,
                 part=pair,
-                counted=n in wanted,
+                counted=1 <= n <= wanted,
                 shares=self.shared_scope,
                 labels={} if self.shared_scope else {"pair_index": pair, "attempt": n},
             )
             for pair, expected in enumerate(task.answer)
-            for n in sorted({*wanted, *record.numbers(f"pair/{pair}/attempt")})
+            for n in attempt_numbers(record, pair, wanted)
         ]
         repeats = [name for name in record.results if name.startswith(EXTRA)]
         return attempts + [Attempt(n, (task.problem, 0, 1), None, counted=False) for n in repeats]

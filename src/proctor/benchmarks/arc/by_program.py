@@ -13,6 +13,7 @@ from proctor.benchmarks.arc.dataset import ArcTask, Puzzle
 from proctor.benchmarks.arc.layout import (
     ArcLayout,
     attempt_name,
+    attempt_numbers,
     filled,
     write_attempt,
     write_metadata,
@@ -130,9 +131,7 @@ class SearchLayout(ArcLayout):
                     task,
                     pair,
                 )
-                for n in sorted(
-                    {*range(1, self.wanted + 1), *record.numbers(f"pair/{pair}/attempt")}
-                )
+                for n in attempt_numbers(record, pair, self.wanted)
             }
             for pair in range(len(task.answer))
         ]

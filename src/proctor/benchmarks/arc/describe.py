@@ -47,7 +47,7 @@ def describe(
 def _attempts(
     task: ArcTask, saved: Submission, result: TaskResult, record: Record | None
 ) -> list[Section]:
-    graded = {made.name: made for made in result.attempts + result.uncounted}
+    graded = {made.name: made for made in result.all_attempts}
     sections = []
     for pair, entry in enumerate(place(saved, len(task.answer))[0]):
         for number, attempt in attempts(entry).items():

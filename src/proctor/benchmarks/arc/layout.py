@@ -44,6 +44,11 @@ def attempt_name(pair: int, number: int) -> str:
     return f"pair/{pair}/attempt/{number}"
 
 
+def attempt_numbers(record: Record, pair: int, wanted: int) -> list[int]:
+    """Return the numbers of a pair's attempts: those that are wanted, and any more it has."""
+    return sorted({*range(1, wanted + 1), *record.numbers(f"pair/{pair}/attempt")})
+
+
 def call_name(sample: int) -> str:
     """Name a call within its attempt. The first has the attempt's own name."""
     return f"resample/{sample}" if sample else ""
@@ -67,7 +72,7 @@ class ArcLayout(Layout):
     def write(self, record: Record, task: ArcTask) -> Submission:
         pairs, repeats = place(record.file, len(task.answer))
         for pair, entry in enumerate(pairs):
-            for n in sorted({*range(1, self.wanted + 1), *record.numbers(f"pair/{pair}/attempt")}):
+            for n in attempt_numbers(record, pair, self.wanted):
                 name, before = attempt_name(pair, n), entry.setdefault(key(n), None)
                 calls = [*record.calls_in(name).values()]
                 replies, result = [c.reply for c in calls if c.reply], record.results.get(name)
@@ -88,7 +93,7 @@ class StrategyLayout(ArcLayout):
         pairs, repeats = place(record.file, len(task.answer))
         left = Record({}, {}, record.verdicts)
         for pair, entry in enumerate(pairs):
-            for n in sorted({*range(1, self.wanted + 1), *record.numbers(f"pair/{pair}/attempt")}):
+            for n in attempt_numbers(record, pair, self.wanted):
                 name, before = attempt_name(pair, n), entry.setdefault(key(n), None)
                 left.calls |= record.calls_in(name)
                 left.steps |= {k: v for k, v in record.steps.items() if is_within(k, name)}

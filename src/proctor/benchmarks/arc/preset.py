@@ -79,8 +79,11 @@ def parse_grid(text: str) -> Grid | None:
 
 def _last_list(text: str) -> str:
     end, depth = text.rfind("]"), 0
-    for start in range(end, -1, -1) if end > text.rfind("}") else ():
-        if not (depth := depth + (text[start] == "]") - (text[start] == "[")):
+    if end < text.rfind("}"):
+        return ""
+    for start in range(end, -1, -1):
+        depth += {"]": 1, "[": -1}.get(text[start], 0)
+        if depth == 0:
             return text[start : end + 1]
     return ""
 

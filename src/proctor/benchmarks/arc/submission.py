@@ -15,6 +15,7 @@ from proctor.core.record import Submission
 
 _COLOURS = {cell: colour for colour in range(10) for cell in (colour, str(colour))}
 _ATTEMPT = re.compile(r"attempt_([1-9]\d{0,5})")
+_NOT_ARC = "Not an ARC submission, which lists the attempts at each test pair."
 
 
 def key(number: int) -> str:
@@ -25,14 +26,12 @@ def entries(saved: Submission) -> list[Json]:
     """Return the submission's entries, each as an object with `attempt_N` keys."""
     if saved is None:
         return []
-    if isinstance(saved, list):
-        found = [_entry(entry) for entry in saved]
-        if all(entry is not None for entry in found):
-            return [entry for entry in found if entry is not None]
-    raise ProctorError("Not an ARC submission, which lists the attempts at each test pair.")
+    if not isinstance(saved, list):
+        raise ProctorError(_NOT_ARC)
+    return [*map(_entry, saved)]
 
 
-def _entry(entry: Any) -> Json | None:
+def _entry(entry: Any) -> Json:
     if isinstance(entry, dict) and isinstance(entry.get("attempts"), list):
         entry = entry["attempts"]
     if isinstance(entry, list):
@@ -45,7 +44,7 @@ def _entry(entry: Any) -> Json | None:
         for attempt in found
     ):
         return dict(entry)
-    return None
+    raise ProctorError(_NOT_ARC)
 
 
 def attempts(entry: Json) -> dict[int, Any]:

@@ -26,7 +26,7 @@ def describe(game: Game, record: Record, result: TaskResult) -> list[Section]:
     if any(turn.content == SYSTEM for call in record.calls.values() for turn in call.prompt):
         about.append(Passage("System message", SYSTEM))
     sections, plays, replies = [Section("Game", about)], _plays(record), _replies(record)
-    for attempt in result.attempts + result.uncounted:
+    for attempt in result.all_attempts:
         exhibits: list[Exhibit] = []
         for scope, views in plays.items():
             if is_within(scope, attempt.name):  # A strategy may play more than once.

@@ -23,10 +23,8 @@ from proctor.benchmarks.apps.dataset import (
     row_files,
 )
 from proctor.benchmarks.apps.tests import Tests, decoded, read_own_tests, read_tests
-from proctor.core.benchmark import Task
 from proctor.core.errors import ProctorError, clip, some
 from proctor.core.files import MAX_JSON_BYTES, MB, Json
-from proctor.core.hashing import digest
 from proctor.core.schema import validate
 
 MAX_TESTS_BYTES = MAX_JSON_BYTES
@@ -84,10 +82,6 @@ class ContestDataset(AppsDataset):
         if not isinstance(text, str):
             raise ProctorError(f"{self.places[task_id]} has no text in `{name}`. Mend the row.")
         return text.replace("\r\n", "\n").strip("\n")
-
-    def _task(self, task_id: str, problem: ContestProblem, tests: Tests) -> AppsTask:
-        shown = [problem.question, problem.starter, problem.function]
-        return Task(task_id, problem, tests, digest(shown))
 
 
 class TacoDataset(ContestDataset):

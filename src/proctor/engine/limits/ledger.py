@@ -91,7 +91,7 @@ class Ledger:
             if not ticket.sent:
                 ticket.slot = pace.move(ticket.slot, ticket.load, self._limit)
             if usage:
-                over = Load(0, usage.input, usage.output).plus(ticket.load._replace(requests=0), -1)
+                over = Load(0, usage.input - ticket.load.input, usage.output - ticket.load.output)
                 pace.refund(ticket.slot, Load(*(max(-tokens, 0) for tokens in over)))
                 pace.book(pace.clock, Load(*(max(tokens, 0) for tokens in over)), self._limit)
                 if self._limit.tokens or self._limit.input_tokens or self._limit.output_tokens:

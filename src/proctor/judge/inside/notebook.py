@@ -99,14 +99,14 @@ class _Child:
         try:
             socket.send_fds(self._channel, [b"\n"], [code])
         except OSError:  # It has ended since the last cell.
-            self._signal(signal.SIGKILL)
+            watch.signal_all(self.pid, signal.SIGKILL)
             status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
             if status == -signal.SIGKILL and not self._woke:
                 self._fault = "the code, as something on this machine had killed its process"
             return facts | {"status": status, "fault": self._fault}
-        self._signal(signal.SIGCONT)
+        watch.signal_all(self.pid, signal.SIGCONT)
         facts |= self._watch(allowance, output, host)
-        self._signal(signal.SIGKILL if facts["broke"] else signal.SIGSTOP)
+        watch.signal_all(self.pid, signal.SIGKILL if facts["broke"] else signal.SIGSTOP)
         for _ in range(16):  # A pipe holds a megabyte at most.
             if select.select([self._printed], [], [], 0)[0]:
                 output.add(os.read(self._printed, 2**16))
@@ -118,7 +118,7 @@ class _Child:
         while not select.select([host], [], [], 1)[0]:
             if self._usage()["cpu"] > self._cpu + 0.5:
                 self._woke = True
-                self._signal(signal.SIGKILL)
+                watch.signal_all(self.pid, signal.SIGKILL)
 
     def _watch(self, allowance: dict[str, Any], output: _Clipped, host: int) -> dict[str, Any]:
         sources, reply = [host, self._printed, self._channel.fileno()], b""
@@ -155,24 +155,11 @@ class _Child:
         family = watch._descendants()
         return watch._measure(family) | {"disk": watch._disk(self._folders, family)}
 
-    def _signal(self, number: int) -> None:
-        """Signal the child and all its descendants."""
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(-1 if os.getpid() == 1 else -self.pid, number)
-        for pid in watch._descendants():  # With no sandbox, they can leave the process group.
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, number)
-
 
 def _wants_a_core() -> bool:
     """Return whether any thread in the sandbox is running or waiting to run."""
-    for pid in watch._descendants():
-        with contextlib.suppress(OSError):
-            for thread in os.listdir(f"/proc/{pid}/task"):
-                stat = watch._read(f"/proc/{pid}/task/{thread}/stat")
-                if stat.rpartition(b")")[2].startswith(b" R"):
-                    return True
-    return False
+    threads = (n for pid in watch._descendants() for n in watch._list(f"/proc/{pid}/task"))
+    return any(watch._stat(int(thread))[:1] == [b"R"] for thread in threads)
 
 
 def _run_cells(_: list[str], descriptor: int) -> NoReturn:

@@ -144,8 +144,13 @@ def _run(code: types.CodeType, names: dict[str, Any]) -> int:
         and solve.__code__.co_argcount == len(solve.__defaults__ or ())
         and not _has_printed()
     ):
+
+        def print_solution() -> None:
+            if (value := solve()) is not None:
+                print(value)
+
         read_before = _has_read()
-        status = _status_of(lambda: (value := solve()) is None or print(value))
+        status = _status_of(print_solution)
         _flush(names)
         # The script has already used up the input, so a failure of this extra call is ignored.
         if read_before and not _has_printed():

@@ -39,7 +39,7 @@ def watch(pid: int, allowance: dict[str, Any], folders: list[str], host: int) ->
         over = (n for n in ("processes", "memory", "disk", "cpu") if now[n] > allowance[n])
         broke = "host" if host in ready else next(over, clock.broke(allowance["wall"]))
     else:
-        _kill(pid)
+        signal_all(pid, signal.SIGKILL)
         _, status, usage = os.wait4(pid, 0)
     for descriptor in ended:
         os.close(descriptor)
@@ -173,14 +173,15 @@ def _named_bytes(folders: list[str]) -> float:
     return total
 
 
-def _kill(leader: int) -> None:
+def signal_all(leader: int, number: int) -> None:
+    """Signal a run's first process and all its descendants."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         # Outside a pid namespace of our own, -1 would mean all of the user's processes.
-        os.kill(-1 if os.getpid() == 1 else -leader, signal.SIGKILL)
+        os.kill(-1 if os.getpid() == 1 else -leader, number)
     if os.getpid() != 1:
-        for pid in _descendants():
+        for pid in _descendants():  # With no sandbox, they can leave the process group.
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, number)
 
 
 def _reap_all(leader: int) -> float:
@@ -190,7 +191,7 @@ def _reap_all(leader: int) -> float:
         while True:
             pid, _, usage = os.wait4(-1, os.WNOHANG)
             if not pid:
-                _kill(leader)
+                signal_all(leader, signal.SIGKILL)
                 usage = os.wait4(-1, 0)[2]
             cpu += usage.ru_utime + usage.ru_stime
     return cpu

@@ -198,12 +198,11 @@ class Agent(ABC, Generic[S]):
                 "Run without images, or choose another config."
             )
         await request.on_send()
-        prompt = self.payload(request.messages)["prompt"]
         events: list[Json] = []
         try:
             with scratch_folder(self.settings.scratchpad_root) as scratch:
                 session = Session(scratch, request.timeout, self.config.redact)
-                completion = await self.converse(session, prompt, events)
+                completion = await self.converse(session, transcript(request.messages), events)
             refuse_blank(completion)
             return completion, {"events": events}
         except ProviderError as error:

@@ -77,10 +77,8 @@ class Detail:
             check_task(task, run.manifest)
             sections = run.benchmark.describe(task, run.latest(task), result)
         except ProctorError:  # The message has local paths, so it goes to the terminal alone.
-            return {
-                "errors": [("A file could not be read. `proctor score` says why.", 1)],
-                "made": [],
-            }
+            problem = "A file could not be read. `proctor score` says why."
+            return {"errors": [(problem, 1)], "made": []}
         about = [section for section in sections if section.exhibits and not section.outcome]
         self._task = self._task or [*map(self._section, about)]
         made = [section for section in sections if section.outcome]

@@ -139,7 +139,8 @@ def copy_log(log: Path, folder: Path) -> str | None:
     for line in log.read_bytes().splitlines() if log.is_file() else ():
         with contextlib.suppress(ValueError, KeyError):  # An event, or a line torn by a kill.
             record = json.loads(line)
-            error, run = error if run == record["run_id"] else None, record["run_id"]
+            if record["run_id"] != run:
+                run, error = record["run_id"], None
             time = datetime.fromisoformat(record["timestamp"]).astimezone()
             text = " ".join(record["message"].split())
             lines.append(f"{time:%Y-%m-%d %H:%M:%S} - {folder.name} - {record['level']} - {text}")
