@@ -29,6 +29,8 @@ class Measured:
 class Bench:
     path: Path
     fake: Any
+    source: Path | None = None
+    """The `src` folder of another commit, to measure in place of the installed Proctor."""
 
     def configs(self, number: int, keys: Json | None = None, **limit: float) -> list[str]:
         entry: Json = {"model_name": "m", "provider": "openai", "base_url": self.fake.url}
@@ -59,6 +61,7 @@ class Bench:
         """It sees none of this machine's keys or endpoints."""
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.path)}
         environment["PROCTOR_STATE_DIR"] = str(self.path / "state")
+        environment |= {"PYTHONPATH": str(self.source)} if self.source else {}
         ended, sizes = threading.Event(), [0.0]
 
         def weigh(pid: int) -> None:

@@ -36,14 +36,16 @@ def many_tasks() -> list[bool]:
     ]
 
 
-def long_replies() -> list[bool]:
-    """A tenth of a reply is the answer's text, which is parsed, and the rest is reasoning."""
+def long_reply(kilobytes: int) -> Act:
+    """A tenth of it is the answer's text, which is parsed, and the rest is reasoning."""
+    prose = "Row 3 has a shape of 2 cells, so it moves. " * 25 * kilobytes
+    return Act(prose[: 100 * kilobytes] + REPLY, reasoning=prose[: 900 * kilobytes])
 
+
+def long_replies() -> list[bool]:
     def run(tasks: int, kilobytes: int) -> Measured:
-        prose = "Row 3 has a shape of 2 cells, so it moves. " * 25 * kilobytes
-        act = Act(prose[: 100 * kilobytes] + REPLY, reasoning=prose[: 900 * kilobytes])
         with bench(reply_seconds=0) as b:
-            b.fake.plays(act)
+            b.fake.plays(long_reply(kilobytes))
             b.configs(1)
             b.dataset("tasks", tasks)
             return b.run("tasks", "--parallel-attempts", "--max-concurrency", "5")
