@@ -79,8 +79,14 @@ class Scores:
         return [task_row(task) for task in self._run.tasks]
 
     def attempt_rows(self) -> list[Json]:
-        """Return one flat row for each attempt."""
-        return [row for task in self._run.tasks for row in attempt_rows(task)]
+        """Return one flat row for each attempt. Those of several repeats have a `repeat`."""
+        runs = self._run.runs
+        return [
+            row | ({"repeat": run.repeat} if len(runs) > 1 else {})
+            for run in runs
+            for task in run.tasks
+            for row in attempt_rows(task)
+        ]
 
     def __repr__(self) -> str:
         return "\n".join(printable(line) for line in (*summary(self._run), *self.problems))

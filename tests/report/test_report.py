@@ -11,8 +11,9 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
+import proctor
 from proctor.core.exhibits import Curve, Section
-from proctor.plugin import Grade
+from proctor.plugin import Grade, Totals
 from proctor.report.display import draw
 from proctor.report.drawing import drawing
 from tests.engine.test_record import ask_once, benchmark
@@ -20,7 +21,7 @@ from tests.engine.test_record import run as run_plug_in
 from tests.fake import Act, oracle
 from tests.fake.provider import error
 from tests.report.runs import DATASET, IDS, amend_manifest, write_contest, write_manifest, write_run
-from tests.support import PRICE, SAMPLES, SHARED, needs_shared
+from tests.support import APPS, PRICE, SAMPLES, SHARED, needs_sandbox, needs_shared
 
 
 def boards(work, *flags, root="runs"):
@@ -287,3 +288,80 @@ def test_a_curve_with_an_infinite_value_is_drawn_as_a_failed_step(capsys):
 def test_one_vote_is_labelled_in_the_singular(work):
     scores = run_plug_in(benchmark(ask_once), strategy="vote", votes=1).score()
     assert scores.figures["labels"] == ["vote", "1 vote"]
+
+
+def test_a_run_that_lacks_attempts_is_not_compared_on_its_successes_alone(work):
+    for name in "ab":
+        write_run(work, name, 4, 0.1)
+        write_manifest(work, name)
+    for task_id in IDS[2:7]:  # Two of these are solved, and three are not.
+        pairs = json.loads(Path(f"runs/b/{task_id}.json").read_text())
+        work.write(f"runs/b/{task_id}.json", [pair | {"attempt_2": None} for pair in pairs])
+    found = json.loads(work.proctor("compare", "runs/a", "runs/b", "--json").out)
+    assert (found["tasks"], found["difference"], found["cost_ratio"]) == (3, 0, pytest.approx(1))
+
+
+def test_a_settled_run_that_skips_needless_attempts_has_one_score(work):
+    work.out = write_run(work, "thrifty", 4)
+    for task_id in IDS[:4]:
+        pairs = work.submission(task_id)
+        work.write(work.out / f"{task_id}.json", [{"attempt_1": p["attempt_1"]} for p in pairs])
+    results = work.score("--task_dir", SAMPLES)
+    assert (results["accuracy"], results["answered_score"]) == (0.5, 0.5)
+
+
+def test_every_output_keeps_the_cost_of_grading_apart(work, capsys):
+    async def grade(self, result, answer, ctx):
+        return bool(await ctx.gather(ctx.ask("one", result), ctx.ask("two", result)))
+
+    results = run_plug_in(benchmark(ask_once, grade)).score().figures
+    capsys.readouterr()
+    status = work.proctor("status", "out", "--json")
+    report = work.proctor("report", "out", "--json")
+    rows = json.loads(status.out)["runs"] + json.loads(report.out)["boards"][0]["runs"]
+    for row in (results, *rows):
+        assert (row["total_cost"], row["grading_cost"]) == pytest.approx((PRICE, 2 * PRICE))
+    assert "$0.0132" in status.err and "Grading cost a further $0.0088" in report.err
+
+
+def test_status_has_the_whole_cost_after_a_narrower_command(work):
+    work.run("--limit", 3)
+    work.run("--task_id", IDS[-1])
+    [row] = json.loads(work.proctor("status", "--json").out)["runs"]
+    assert (row["tasks"], row["done"]) == (4, 4)
+    assert row["total_cost"] == pytest.approx(len(work.fake.answered) * PRICE)
+
+
+def test_a_lost_call_is_named_beside_the_cost(work):
+    work.fake.plays(Act(fault="drop"), Act())
+    assert "Cost: $0.0088 + 1 lost call." in work.run("--task_id", "mirror").out
+    assert "$0.0088 + 1 lost call" in work.proctor("status").out
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--shuffle", "--limit", 3),
+        pytest.param(("--data_dir", APPS, "--difficulty", "introductory"), marks=needs_sandbox),
+    ],
+)
+def test_the_next_command_scores_the_tasks_that_were_run(work, flags):
+    printed = work.run(*flags).out
+    tasks, command = re.search(r"on (\d+) tasks?\..*\nNext: proctor (.*)", printed).groups()
+    scored = work.proctor(*command.split()).out
+    assert f"/{tasks})" in scored.splitlines()[0] and "Incomplete" not in scored
+
+
+def test_the_share_of_empty_answers_is_of_the_attempts_that_count(work):
+    work.fake.plays(Act("No grid."))
+    work.run("--task_id", "mirror")
+    printed = work.score("--task_id", "mirror", "--num_attempts", 1)["printed"].out
+    assert "Total Attempts: 2 (100.00% with an empty answer)" in printed
+
+
+def test_repeats_keep_each_ones_own_figures(work):
+    kind = benchmark(ask_once, sum_up=lambda self, tasks: Totals({"own": len(tasks)}))
+    proctor.run_matrix(["fake"], {"here": "."}, benchmark=kind, repeats=2)
+    scores = proctor.score("submissions/fake/here")
+    assert scores.figures["each_repeat"] == [{"repeat": n, "mean": 1, "own": 1} for n in (1, 2)]
+    assert [row["repeat"] for row in scores.attempt_rows()] == [1, 2]

@@ -1,14 +1,17 @@
 """`proctor run` and `proctor task`: one run in this process, or several in child processes."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from proctor.commands.merge import after_shard
 from proctor.commands.options import Run, RunAll, Task
 from proctor.config.matrix import is_matrix
-from proctor.config.settings import SUBMISSIONS, MatrixSettings
+from proctor.config.settings import SUBMISSIONS, MatrixSettings, Selection
 from proctor.core.errors import count
 from proctor.core.files import as_file_name
+from proctor.core.options import flag_of, spellings
+from proctor.engine.plan import Plan
 from proctor.experiment.conduct import Conducted, conduct
 from proctor.report import display
 from proctor.report.console import complain, say
@@ -35,11 +38,21 @@ def run_one(settings: Run | RunAll | Task) -> int:
         report_end(ended.status)
         say(standing_line(ended.standing))
         if ended.status.state == "done" and not done.rest:
-            folder = shlex.quote(str(ended.plan.folder.path))
-            shard = f" --shard {settings.shard}" if settings.shard else ""
-            say(f"Next: proctor score --submission_dir {folder}{shard}")
+            words = ["--submission_dir", ended.plan.folder.path, *_selection(ended.plan)]
+            say(f"Next: proctor score {shlex.join(map(str, words))}")
         _advise(done, ended.plan.logs, ended.plan.folder.path)
     return _end(done, settings)
+
+
+def _selection(plan: Plan) -> Iterator[object]:
+    """Yield the flags and values that chose the run's tasks."""
+    options = plan.benchmark.options
+    own = {n: f for n, f in type(options).model_fields.items() if flag_of(f).selects}
+    for chosen, fields in ((options, own), (plan.settings, Selection.model_fields)):
+        for name, field in fields.items():
+            if field.description and (value := getattr(chosen, name)) != field.default:
+                yield spellings(name, field)[0]
+                yield from value if isinstance(value, list | tuple) else [value]
 
 
 def task(settings: Task) -> int:

@@ -8,6 +8,7 @@ from proctor.commands import options
 from proctor.config.settings import OnDataset
 from proctor.core.concurrency import run_blocking
 from proctor.core.errors import ProctorError
+from proctor.core.files import file_stem
 from proctor.report.console import say
 from proctor.report.display import REFRESH, draw, showing, tell
 from proctor.report.output import save_json
@@ -41,10 +42,12 @@ def status(settings: options.Status) -> int:
 
 
 def _recorded(folder: Folder, status: Status) -> Standing:
+    """Sum up the tasks of the latest command, and any others that the folder has paid for."""
     with contextlib.suppress(ProctorError):  # The dataset has moved.
         if manifest := folder.manifest():
             benchmark, dataset = open_benchmark(folder.path, OnDataset(), or_noted=True)
-            ids = manifest.selection or dataset.ids
+            chosen, stored = {*(manifest.selection or dataset.ids)}, folder.begun()
+            ids = [i for i in dataset.ids if i in chosen or file_stem(i) in stored]
             return Standing.of(status, len(ids), score_begun(folder, benchmark, dataset, ids))
     return Standing.of(status, status.total, None)
 

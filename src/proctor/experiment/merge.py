@@ -117,7 +117,7 @@ class _Join:
             manifests[source] = manifest
         benchmark, dataset, method = _open(sources, manifests, settings)
         _check_same(manifests, benchmark)
-        held = {f: f.submissions().keys() | f.journalled() for f in manifests}
+        held = {f: f.begun() for f in manifests}
         self.tasks: list[JoinedTask] = []
         with replaying(benchmark) as replay:
             for task_id in dataset.ids:

@@ -23,7 +23,7 @@ from proctor.report.repeats import Repeats, experiment
 from proctor.report.scorer import RunScore
 from proctor.report.summary import notes
 from proctor.report.tables import OUTCOME_STYLES, new_table
-from proctor.report.units import duration, figure, provisional, span, spent, words
+from proctor.report.units import duration, figure, provisional, span, spent, total_cost, words
 
 FAILURES = [outcome for outcome in OUTCOME_STYLES if outcome is not Outcome.SOLVED]
 OCCASIONAL = ("run sd", "answered")
@@ -74,6 +74,8 @@ class LeaderboardRow:
                 f"It was last run on {len(chosen):,} of the {len(run.tasks):,} tasks. To rank on "
                 "those alone, choose them again with --limit, --task_list_file or --difficulty."
             )
+        if run.grading.replies:
+            found.append(f"Grading cost a further {total_cost(run.grading)} in all.")
         if run.problems:  # Only count them: they name paths, which must not be published.
             found.append(f"{count(len(run.problems), 'problem')} with its files.")
         return found

@@ -99,11 +99,16 @@ class RunScore(Run):
 
     @cached_property
     def finished(self) -> dict[str, list[TaskResult]]:
-        """Each task's results that no missing attempt could change, one for each repeat."""
+        """Each task's final results, one for each repeat.
+
+        While a run has unsettled tasks, one that lacks an attempt is left out even if it is solved,
+        since it would have been left out had it been wrong.
+        """
         found = defaultdict(list)
-        for task in (task for run in self.runs for task in run.tasks):
-            if task.outcome not in MISSING:
-                found[task.id].append(task)
+        for run in self.runs:
+            for task in run.tasks:
+                if task.outcome not in MISSING and (task.complete or not run.unsettled):
+                    found[task.id].append(task)
         return dict(found)
 
     @cached_property
@@ -118,13 +123,8 @@ class RunScore(Run):
 
     @cached_property
     def answered(self) -> dict[str, float]:
-        """The scores of the tasks that have every attempt.
-
-        One that lacks an attempt is left out even if it is solved, since it would have been left
-        out had it been wrong.
-        """
-        whole = {i: [t.score for t in tasks if t.complete] for i, tasks in self.finished.items()}
-        return {task_id: fmean(scores) for task_id, scores in whole.items() if scores}
+        """The scores of the finished tasks."""
+        return {i: fmean([task.score for task in tasks]) for i, tasks in self.finished.items()}
 
     @property
     def answered_mean(self) -> float | None:

@@ -90,6 +90,7 @@ def _run(board: Board, entry: LeaderboardRow) -> Json:
         "run_sd": run.between_runs,
         "run_min": min(one.mean for one in run.runs),
         "run_max": max(one.mean for one in run.runs),
+        "grading_cost": run.grading.known_cost,
     }
 
 

@@ -22,7 +22,7 @@ def score_begun(
     folder: Folder, benchmark: Eval, dataset: Dataset, ids: Sequence[str]
 ) -> RunScore | None:
     """Score the tasks that have a file. None if the dataset has no answers, or nothing began."""
-    stored = folder.submissions().keys() | folder.journalled()
+    stored = folder.begun()
     try:
         begun = [task_id for task_id in ids if file_stem(task_id) in stored]
         return score_run(Run(benchmark, dataset, open_source(folder.path), begun))

@@ -55,7 +55,8 @@ def summary(run: RunScore) -> Iterator[str]:
             yield f"Average {kind.title()} Tokens per Task: {average:.2f}"
     if run.spend.duration:
         yield f"Average Duration per Task: {figures['avg_duration_per_task']:.2f}s"
-    empty = figures["num_attempts_with_empty_list"] / (figures["total_attempts"] or 1)
+    counted = sum(attempt.outcome is not Outcome.NOT_RUN for attempt in run.attempts)
+    empty = figures["num_attempts_with_empty_list"] / (counted or 1)
     yield f"Total Attempts: {figures['total_attempts']} ({empty:.2%} with an empty answer)"
     if remarks := list(notes(run)):
         yield from ("", *remarks)
@@ -164,9 +165,14 @@ def results(run: RunScore) -> Json:
         "labels": run.labels,
         "stopped_early": run.stopped_early,
         "provenance": provenance(run),
-        **({"repeats": len(run.runs), "run_sd": run.between_runs} if run.runs[1:] else {}),
+        **(_of_repeats(run) if run.runs[1:] else {}),
         **({"over_samples": run.sampling} if run.sampling else {}),
     } | run.totals.figures
+
+
+def _of_repeats(run: RunScore) -> Json:
+    each = [{"repeat": one.repeat, "mean": one.mean} | one.totals.figures for one in run.runs]
+    return {"repeats": len(run.runs), "run_sd": run.between_runs, "each_repeat": each}
 
 
 def save_results(run: RunScore, folder: Path) -> Path:

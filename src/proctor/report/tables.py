@@ -138,6 +138,12 @@ class Standing:
     """None if the run cannot be scored."""
     interval: Interval | None = None
     unit: str | None = None
+    grading: Spend = field(default_factory=Spend)
+    """This is not part of `spend`."""
+
+    @property
+    def bill(self) -> Spend:
+        return self.spend + self.grading
 
     @classmethod
     def of(cls, status: Status, total: int, run: RunScore | None) -> Self:
@@ -145,9 +151,9 @@ class Standing:
         if not run:
             spend = Spend(status.replies, status.spent, status.unpriced)
             return cls(status.state, status.total, status.done, spend)
-        done, spend = sum(task.complete for task in run.tasks), run.spend + run.grading
+        done, unit = sum(task.complete for task in run.tasks), run.benchmark.unit
         interval = run.interval if done and done == total else None
-        return cls(status.state, total, done, spend, run.score, interval, run.benchmark.unit)
+        return cls(status.state, total, done, run.spend, run.score, interval, unit, run.grading)
 
     def as_json(self) -> Json:
         """Return the figures for --json. `score` is the mean over all the tasks, done or not."""
@@ -160,19 +166,19 @@ class Standing:
             "interval_95": self.interval,
             "total_cost": self.spend.whole_cost,
             "known_cost": self.spend.known_cost,
+            "grading_cost": self.grading.known_cost,
+            "lost_calls": self.bill.lost_calls,
         }
 
 
 def standings_table(standings: Mapping[str, Standing]) -> Table:
     table = new_table(["run", "state"], ["done", "score", "95% interval", "cost"])
     for label, row in standings.items():
-        figures = (
-            (f"{row.done}/{row.total}", *_score(row), total_cost(row.spend)) if row.total else ()
-        )
+        figures = (f"{row.done}/{row.total}", *_score(row), _cost(row.bill)) if row.total else ()
         table.add_row(RunName(label, tuple(standings)), state_cell(row.state), *figures)
     if len(standings) > 1:
-        total = sum((row.spend for row in standings.values()), Spend())
-        table.add_row("all", "", "", "", "", total_cost(total), style="bold")
+        total = sum((row.bill for row in standings.values()), Spend())
+        table.add_row("all", "", "", "", "", _cost(total), style="bold")
     return table
 
 
@@ -190,12 +196,18 @@ def repeats_table(groups: Mapping[str, RunScore]) -> Table:
 def standing_line(row: Standing) -> str:
     """Give one run's result in a line."""
     score, interval = _score(row)
-    cost = f"Cost: {total_cost(row.spend)}."
+    cost = f"Cost: {_cost(row.bill)}."
     if row.score is None:
         return f"There is no score, as the dataset has no answers. {cost}"
     score += f" {row.unit}" if row.unit and row.done == row.total else ""
     score += f" (95% interval {interval})" if row.interval else ""
     return f"Score: {score} on {count(row.total, 'task')}. {cost}"
+
+
+def _cost(bill: Spend) -> str:
+    """Format a bill, with the calls that were cut off, since those may be on it too."""
+    lost = f" + {count(bill.lost_calls, 'lost call')}" if bill.lost_calls else ""
+    return total_cost(bill) + lost
 
 
 def _score(row: Standing) -> tuple[str, str]:

@@ -65,6 +65,10 @@ class Folder:
         """Return the stems of the tasks that have a journal."""
         return {path.stem for path in (self.records / "journal").glob("[!.]*.jsonl")}
 
+    def begun(self) -> set[str]:
+        """Return the stems of the tasks that have a submission or a journal."""
+        return self.submissions().keys() | self.journalled()
+
     def claim(self, task_id: str) -> Lock | None:
         """Lock a task for this process. Return None if another process is working on it."""
         return Lock.attempt(self.records / "claims" / f"{file_stem(task_id)}.lock")

@@ -93,7 +93,7 @@ def _grid(board: Board) -> Json:
             "aliases": [entry.label, *(repeat.label for repeat in entry.repeats)],
             "name": board.full_name(entry),
             "cells": [_cell(task, board.unit) for task in entry.run.tasks],
-            "finished": [*_finished(entry)] if entry.repeats else None,
+            "finished": [*_finished(entry)] if entry.repeats or not entry.is_complete else None,
             "failures": [*_failures(entry)] if entry.repeats else None,
         }
         for entry in board.entries

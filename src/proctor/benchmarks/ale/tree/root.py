@@ -55,7 +55,7 @@ class Tree:
 
     def earlier_problems(self) -> list[str]:
         manifest, folder = self.folder.manifest(), self.folder
-        has_work = manifest and (folder.submissions() or folder.journalled())
+        has_work = manifest and folder.begun()
         return [*manifest.method.get("problem_ids", ())] if manifest and has_work else []
 
     def to_import(self) -> list[str]:
