@@ -323,27 +323,84 @@ async def within(work):
         return None
 
 
+async def left_running(work, *, cancel):
+    done, _ = await asyncio.wait([task := asyncio.create_task(work)], timeout=0.05)
+    if cancel:
+        task.cancel()
+    return task.result() if done else None
+
+
 TIMEOUTS = {
-    "ask": lambda ctx, name: within(text_of(ctx, name)),
-    "gather": lambda ctx, name: within(ctx.gather(text_of(ctx, name), text_of(ctx, f"{name}2"))),
-    "as_completed": lambda ctx, name: within(first_of(ctx, text_of(ctx, name))),
-    "around a step": lambda ctx, name: within(ctx.step(name, lambda: text_of(ctx, name))),
-    "inside a step": lambda ctx, name: ctx.step(name, lambda: within(text_of(ctx, name))),
+    "ask": lambda ctx: within(text_of(ctx, "one")),
+    "gather": lambda ctx: within(ctx.gather(text_of(ctx, "one"), text_of(ctx, "two"))),
+    "as_completed": lambda ctx: within(first_of(ctx, text_of(ctx, "one"))),
+    "around a step": lambda ctx: within(ctx.step("step", lambda: text_of(ctx, "one"))),
+    "inside a step": lambda ctx: ctx.step("step", lambda: within(text_of(ctx, "one"))),
+    "cancelled": lambda ctx: left_running(text_of(ctx, "one"), cancel=True),
 }
+UNCANCELLED = {"not cancelled": lambda ctx: left_running(text_of(ctx, "one"), cancel=False)}
 
 
-@pytest.mark.parametrize("timed", TIMEOUTS.values(), ids=TIMEOUTS)
-def test_a_caught_timeout_turns_neither_an_outage_nor_a_slow_reply_into_a_wrong_answer(work, timed):
-    async def solve(self, problem, ctx):
-        return await timed(ctx, "one") and await timed(ctx, "two")
-
+@pytest.mark.parametrize("how", TIMEOUTS | UNCANCELLED)
+def test_a_caught_timeout_turns_neither_an_outage_nor_a_slow_reply_into_a_wrong_answer(work, how):
+    kind = benchmark(lambda self, problem, ctx: (TIMEOUTS | UNCANCELLED)[how](ctx))
     work.fake.script = lambda seen: replace(error(500), delay=0.2)
-    assert run(benchmark(solve)).state == "incomplete"
+    assert run(kind).state == "incomplete"
     work.fake.script = lambda seen: Act(delay=0.2)
-    done = run(benchmark(solve))
-    assert (done.state, done.score().score) == ("done", 1)
+    done = next(ended for ended in (run(kind) for _ in range(5)) if ended.state == "done")
     prompts = [seen.prompt for seen in work.fake.answered]
-    assert len(prompts) == len(set(prompts))
+    assert (done.score().score, len(prompts)) == (1, len(set(prompts)))
+
+
+@pytest.mark.parametrize("how", TIMEOUTS)
+def test_nothing_is_bought_on_the_path_that_a_timeout_opens(work, capsys, how):
+    async def solve(self, problem, ctx):
+        return (await ctx.ask("answer", f"Hint: {await TIMEOUTS[how](ctx)}")).text
+
+    work.fake.script = lambda seen: Act(delay=0.2)
+    assert run(benchmark(solve)).state == "incomplete"
+    assert "stopped waiting" in capsys.readouterr().out
+    assert any(run(benchmark(solve)).state == "done" for _ in range(5))
+    assert "Hint: None" not in [seen.prompt for seen in work.fake.requests]
+
+
+def test_a_loop_that_only_a_timeout_ends_is_not_run_again(work):
+    async def drafts(ctx):
+        for n in range(20):
+            await ctx.ask(f"draft/{n}", "Better.")
+
+    work.fake.script = lambda seen: Act(delay=0.2)
+    done = run(benchmark(lambda self, problem, ctx: within(drafts(ctx))))
+    assert (done.state, len(work.fake.requests)) == ("incomplete", 1)
+
+
+def test_a_mistake_that_cancels_a_sibling_is_the_one_reported(work, capsys):
+    async def slip():
+        await asyncio.sleep(0.05)
+        raise KeyError("mine")
+
+    async def solve(self, problem, ctx):
+        await ctx.step("begin", lambda: None)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(ctx.ask("slow", "Slow."))
+            group.create_task(slip())
+
+    work.fake.script = lambda seen: Act(delay=0.3)
+    assert run(benchmark(solve)).state == "incomplete"
+    assert "KeyError: 'mine'" in capsys.readouterr().out
+
+
+def test_a_timeout_while_a_stateful_step_is_replayed_gives_no_result(work):
+    pauses = [0]
+
+    async def solve(self, problem, ctx):
+        paused = ctx.step("pause", lambda: asyncio.sleep(pauses[0], "Done"), stateful=True)
+        return await within(paused) and await ask_once(self, problem, ctx)
+
+    work.fake.plays(error(500), Act())
+    run(benchmark(solve))
+    pauses[0] = 0.2
+    assert (run(benchmark(solve)).state, result()) == ("incomplete", None)
 
 
 def test_a_step_that_is_given_up_and_then_fails_runs_once(work):

@@ -91,10 +91,13 @@ class Context(Referee, Protocol):
     def answer_key(self, result: Any) -> str | None:
         """Return text that is equal for results with the same answer, or None for no answer."""
 
-    async def step(self, name: str, work: Callable[[], Any], *, pure: bool = False) -> Any:
+    async def step(
+        self, name: str, work: Callable[[], Any], *, pure: bool = False, stateful: bool = False
+    ) -> Any:
         """Run `work` once, record its result as JSON, and return that.
 
-        Work that is `pure` has no side effects, so an offline replay may run it too.
+        Work that is `pure` has no side effects, so an offline replay may run it too. Work that is
+        `stateful` changes objects which `solve` made, so every replay runs it for that effect.
         """
 
     def parse(self, name: str, work: Callable[[], Any]) -> Any:

@@ -10,7 +10,6 @@ from collections.abc import (
     Awaitable,
     Callable,
     Coroutine,
-    Generator,
     Mapping,
     Sequence,
 )
@@ -222,18 +221,25 @@ class TaskContext:
         self.trace.has_judged = True
         return verdicts[key]
 
-    async def step(self, name: str, work: Callable[[], Any], *, pure: bool = False) -> Any:
+    async def step(
+        self, name: str, work: Callable[[], Any], *, pure: bool = False, stateful: bool = False
+    ) -> Any:
         steps, live, name = self.session.record.steps, self.trace.live, self._step_name(name)
-
+        has_run = False
         self.trace.steps.add(key := digest(name))
+
+        async def do() -> Any:
+            nonlocal has_run
+            has_run = True
+            async with live.interruptible() if live and not pure else contextlib.nullcontext():
+                value = work()
+                return await value if inspect.isawaitable(value) else value
 
         async def run() -> None:
             # A replay skips the step, so work that starts inside it gets a branch of its own.
             if not pure:
                 branch.set(f"{branch.get()}/#{key}")
-            async with live.interruptible() if live and not pure else contextlib.nullcontext():
-                value = await _awaited(work)
-            value = as_json(value, f"step {name}")
+            value = as_json(await do(), f"step {name}")
             # The work caught a failure and went on, so its value must not be recorded.
             if not pure and (self.trace.is_tainted() or self.trace.fault):
                 raise NoReply
@@ -256,6 +262,9 @@ class TaskContext:
                 )
                 self._fault(ProctorError(f"{cause} To go on, catch that inside the step."))
                 raise
+        if stateful and not has_run:
+            with self.trace.waiting():
+                await do()
         return copy_json(steps[name])
 
     def parse(self, name: str, work: Callable[[], Any]) -> Any:
@@ -270,7 +279,7 @@ class TaskContext:
         if len(work) < 2:
             return [await one for one in work]
         _, tasks, told = self._start("gather", work)
-        with self._waiting():
+        with self.trace.waiting():
             await asyncio.wait(tasks)
         self._hear(told)
         return [task.result() for task in tasks]
@@ -286,12 +295,12 @@ class TaskContext:
                 if first := next((t for t in arrived if t in left and not t.exception()), None):
                     await self.step(name, partial(tasks.index, first))
                 elif waiting := left.difference(arrived):
-                    with self._waiting():
+                    with self.trace.waiting():
                         await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
                 else:  # Only failures are left, so this raises.
                     await min(left, key=tasks.index)
             left.remove(task := tasks[index := steps[self._step_name(name)]])
-            with self._waiting():
+            with self.trace.waiting():
                 result = await task
             self._hear(told[index])
             yield result
@@ -323,30 +332,13 @@ class TaskContext:
         if not task or (task.done() and owner is self.trace):  # The benchmark is trying again.
             self.session.started[key] = self.trace, (task := self.trace.start(work()))
         try:
-            with self._waiting(is_live=True):
+            with self.trace.waiting():
                 await asyncio.shield(task)
         except JudgeFault as fault:
             self.session.judge_fault = fault
             raise
         except ProctorError as error:
             raise self._fault(error) from None
-
-    @contextlib.contextmanager
-    def _waiting(self, *, is_live: bool = False) -> Generator[None]:
-        """Note a gap if the benchmark cancels a wait for work that the record lacked.
-
-        Otherwise a timeout that it catches would turn an outage or a queue into a wrong answer.
-        """
-        started = self.session.started
-        before = len(started)
-        try:
-            yield
-        except asyncio.CancelledError:
-            is_busy = not all(task.done() for _, task in started.values())
-            if self.trace.guards and (is_live or is_busy or len(started) > before):
-                self.trace.gave_up = True
-                self._missing_step(f"{branch.get()}/#cancelled")
-            raise
 
     def _missing_step(self, name: str) -> NoReply:
         """Note that a step has no value yet, and return the error to raise."""
@@ -419,11 +411,6 @@ class RecordedWorkspace:
         if done["code"] != code:
             raise ctx._fault(ChangedRequest(own))
         return Execution(**done["ran"])
-
-
-async def _awaited(work: Callable[[], Any]) -> Any:
-    value = work()
-    return await value if inspect.isawaitable(value) else value
 
 
 def answer_key(benchmark: Eval, result: Any) -> str | None:

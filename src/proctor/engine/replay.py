@@ -30,7 +30,7 @@ from proctor.core.strategy import tally
 from proctor.core.tasks import NoAnswers, Task
 from proctor.engine import warnings
 from proctor.engine.context import TaskContext, answer_key, as_json, copy_json
-from proctor.engine.session import Session, Trace, heard
+from proctor.engine.session import GaveUp, Session, Trace, heard
 from proctor.engine.tool_loop import CUT_SHORT
 
 IN_JOB = "in a job at the provider, not yet charged here. Resume to collect it"
@@ -64,16 +64,6 @@ class Replay:
     _grades: dict[str, Grade] = field(default_factory=dict)
 
     async def run(self) -> "Replay":
-        """Run the attempts, and again if work that one gave up waiting for has ended since."""
-        tried, started = set[str](), self.session.started
-        await self._run_attempts()
-        while any(trace.gave_up for _, trace in self.traces) and started.keys() - tried:
-            tried.update(started)
-            self.session.forget_blocked_steps()
-            await self._run_attempts()
-        return self
-
-    async def _run_attempts(self) -> None:
         session = self.session
         with own_code():
             attempts = self.benchmark.attempts(self.task, session.record)
@@ -86,6 +76,7 @@ class Replay:
         else:
             for one in work:
                 await one
+        return self
 
     @property
     def complete(self) -> bool:
@@ -159,6 +150,8 @@ class Replay:
                 trace.unjudged, trace.unstepped = isinstance(error, JudgeFault), True
             elif trace.is_whole:  # After a gap, an error is only its consequence.
                 trace.fault = as_users_error(error)
+            elif isinstance(trace.fault, GaveUp) and not isinstance(error, NoReply | TimeoutError):
+                trace.fault = as_users_error(error)  # It is why a sibling was cancelled.
             await trace.settle()
 
     def _reopen(self, trace: Trace) -> None:
@@ -300,7 +293,7 @@ async def replays_alike(live: Replay) -> bool:
     """Whether `solve` gives the same results from the record alone, as a resume needs it to."""
     done = live.session.record
     record = replace(done, calls={**done.calls}, steps={**done.steps}, results={})
-    await offline(live.benchmark, live.task, record, config=live.session.config)
+    await offline(live.benchmark, live.task, record, explore=True, config=live.session.config)
     return digest(record.results) == digest(done.results)
 
 

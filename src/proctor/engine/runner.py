@@ -36,7 +36,7 @@ from proctor.engine.plan import Plan
 from proctor.engine.projection import Projector
 from proctor.engine.replay import Replay, offline, read_record, replays_alike
 from proctor.engine.resume import finish_redo, read_saved, take_over
-from proctor.engine.session import Session
+from proctor.engine.session import GaveUp, Session
 from proctor.engine.stop import Stop, Stopped
 from proctor.engine.workspaces import Workspaces
 from proctor.judge.judge import Judge
@@ -59,8 +59,8 @@ REPLAY_CHECKS = 10
 """How many of a plug-in's first tasks with steps are solved again from their records."""
 UNLIKE_REPLAY = (
     "Warning: a replay gives another result, so a task that is resumed may get a wrong score. A "
-    "replay skips steps and tools. Use only what a step returns, and mark a tool that changes "
-    "your objects with @stateful."
+    "replay skips steps and tools. If one changes your objects, mark it as stateful. See "
+    "docs/extending.md."
 )
 
 
@@ -247,13 +247,14 @@ class Runner:
         shared = (self._clients, self.stop, self._workspaces, self._judge)
         live = LiveTask(*shared, record, journal, log, clock, self._calls_at_once, self._note)
         replay = await Replay(benchmark, task, Session(task_id, record, config, live, live)).run()
-        if any(trace.questions for _, trace in replay.traces) and record.calls:
-            # A sibling's reply may have made the call that failed needless.
+        gave_up = [fault for fault in replay.faults if isinstance(fault, GaveUp)]
+        if gave_up or (any(trace.questions for _, trace in replay.traces) and record.calls):
+            # A late reply, or a sibling's, may be all that an attempt needs.
             replay = await offline(benchmark, task, record, config=config, referee=live)
         spend = record.spend
         is_sample = plan.is_paid and replay.complete and not spend.unpriced
         self._projector.end(task_id, spend.cost - paid_before, is_sample=is_sample)
-        for fault in replay.faults:
+        for fault in replay.faults or ([] if replay.complete else gave_up):
             trace = fault.__cause__ and "".join(traceback.format_exception(fault.__cause__))
             log.record("ERROR", str(fault), **({"exception": trace} if trace else {}))
         if clock.expired:

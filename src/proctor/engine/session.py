@@ -1,17 +1,17 @@
 """The state of one pass over a task: its record, and what happened in each attempt."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
 from proctor.core.benchmark import Question
 from proctor.core.cases import JudgeFault, Referee
-from proctor.core.context import NoReply
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.record import Record, RecordedCall, is_within
@@ -33,6 +33,24 @@ class ChangedRequest(ProctorError):
             f"The call {name} was made with another request. Give each request a name of its "
             "own, and get the time through `ctx.step` and random numbers from `ctx.random`."
         )
+
+
+class GaveUp(ProctorError):
+    """Code stopped waiting for its `ctx`. That must not turn an outage into a wrong answer."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The benchmark stopped waiting for a call, step or verdict, so the attempt has no "
+            "result yet. Resume the run. Use no timeout or race of your own: `ctx.as_completed` "
+            "and a clock in `ctx.step` can be replayed."
+        )
+
+
+class _Wait(NamedTuple):
+    task: asyncio.Task[Any]
+    cancels: int
+    """How often the task had been cancelled before it began to wait."""
+    branch: str
 
 
 class Live(Referee, Protocol):
@@ -71,12 +89,6 @@ class Session:
     judge_fault: JudgeFault | None = None
     """Why the judge or a workspace last failed. A trace notes only that a verdict is missing."""
 
-    def forget_blocked_steps(self) -> None:
-        """Let the steps that met a gap start again. Failed calls have had all their tries."""
-        for key, (_, task) in [*self.started.items()]:
-            if key.startswith("step ") and (task.cancelled() or type(task.exception()) is NoReply):
-                del self.started[key]
-
 
 @dataclass
 class Trace:
@@ -96,8 +108,6 @@ class Trace:
     """Whether a step, or something else besides a call or a verdict, was missing."""
     guards: bool = True
     """Whether `is_tainted` applies. A release 1 plug-in is meant to go on after a gap."""
-    gave_up: bool = False
-    """Whether the benchmark stopped waiting for unfinished work, as after a timeout of its own."""
     has_judged: bool = False
     fault: ProctorError | None = None
     gaps: dict[str, str] = field(default_factory=dict)
@@ -106,6 +116,7 @@ class Trace:
     """A hash of the name of each step that the attempt reached."""
     running: set[asyncio.Future[Any]] = field(default_factory=set)
     _counts: dict[tuple[str, ...], int] = field(default_factory=dict)
+    _waits: list[_Wait] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
@@ -117,10 +128,33 @@ class Trace:
         A later replay, with the gap filled, would ask and compute other things, so nothing that
         such code does may be recorded.
         """
+        for wait in self._waits:  # A task hears that it is cancelled only on the loop's next turn.
+            if wait.task.cancelling() > wait.cancels:
+                self._give_up(wait)
         running = branch.get()
         return self.guards and any(
             is_within(told, running) for gap, told in self.gaps.items() if gap != but_for
         )
+
+    @contextlib.contextmanager
+    def waiting(self) -> Generator[None]:
+        """Mark a wait of the benchmark's, so that it is noticed if the benchmark gives it up."""
+        task = asyncio.current_task()
+        assert task
+        self._waits.append(wait := _Wait(task, task.cancelling(), branch.get()))
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._give_up(wait)
+            raise
+        finally:
+            self._waits.remove(wait)
+
+    def _give_up(self, wait: _Wait) -> None:
+        if self.guards:
+            if self.is_whole:  # After a gap, a cancellation is only its consequence.
+                self.fault = GaveUp()
+            self.gaps[f"wait {wait.branch}"] = wait.branch
 
     def count(self, *place: str) -> int:
         """Number a group or a workspace run among those begun at its place, which names it."""
@@ -140,6 +174,9 @@ class Trace:
 
     async def settle(self) -> None:
         """Wait for what the benchmark left running, since a paid reply may be on its way."""
+        for wait in self._waits:
+            if not wait.branch:  # It is in a task of the benchmark's own, and not of `ctx`'s.
+                self._give_up(wait)
         while tasks := self.running:
             self.running = set()
             if waiting := [task for task in tasks if not task.done()]:

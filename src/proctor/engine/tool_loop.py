@@ -1,6 +1,7 @@
 """Asks, runs the tools that the model wants, and asks again. Every turn and result is recorded."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from proctor.core.context import Context, NoReply, TooLong
@@ -39,7 +40,9 @@ async def run_tools(
             break
         messages.append(reply.as_message())
         for n, request in enumerate(reply.tool_requests, 1):  # In order, as tools may share state.
-            result = await _recorded_answer(here, f"tool/{n}", tools, request)
+            stateful = request.name in tools and tools[request.name].is_stateful
+            work = partial(_answer, tools, request)
+            result = await here.step(f"tool/{n}", work, stateful=stateful)
             messages.append(Message(role="tool", answers=request, **result))
     return _cut_short(here, reply, "out_of_turns")
 
@@ -48,23 +51,6 @@ def _cut_short(ctx: Context, last: Reply, ending: Ending) -> Reply:
     """Record why the loop ended without an answer. Drop the last text, which is only a draft."""
     ctx.parse(CUT_SHORT, lambda: ending)
     return last.model_copy(update={"ending": ending, "text": "", "tool_requests": ()})
-
-
-async def _recorded_answer(
-    ctx: Context, name: str, tools: Mapping[str, TypedTool], request: ToolRequest
-) -> Json:
-    """Run a tool call as a step. A replay runs a stateful tool too, for its effect alone."""
-    has_run = False
-
-    async def run() -> Json:
-        nonlocal has_run
-        has_run = True
-        return await _answer(tools, request)
-
-    result: Json = await ctx.step(name, run)
-    if not has_run and request.name in tools and tools[request.name].is_stateful:
-        await run()
-    return result
 
 
 async def _answer(tools: Mapping[str, TypedTool], request: ToolRequest) -> Json:
