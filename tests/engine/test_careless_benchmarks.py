@@ -464,6 +464,16 @@ def test_a_summarise_that_returns_nothing_is_named_by_the_run(work, capsys):
     assert "Return its `result`" in done.score().problems[0]
 
 
+def test_a_task_that_cannot_be_summed_up_still_shows_what_it_cost(work):
+    async def grade(self, result, answer, ctx):
+        return bool(await ctx.ask("mark", result))
+
+    scores = run(benchmark(ask_once, grade, summarise=lambda *_: 1 / 0)).score()
+    assert "ZeroDivisionError" in scores.problems[0] and not scores.complete
+    assert len(work.fake.requests) == 2
+    assert (scores.cost, scores.grading_cost) == pytest.approx((PRICE, PRICE))
+
+
 def test_a_rerun_notes_the_grades_of_a_notebooks_changed_class(work):
     async def strict(self, result, answer, ctx):
         return False

@@ -191,10 +191,7 @@ class Replay:
     def result(self, *, without_answers: bool = False) -> TaskResult:
         """Sum the task up. Each call is charged to the first attempt whose scope it is in."""
         record, parts = self.session.record, dict[int, list[AttemptResult]]()
-        left, result = dict(record.calls), TaskResult(self.task.id, 0.0, [])
-        if grading := [left.pop(name) for name in record.calls if is_grading(name)]:
-            paid = _charged("", grading)
-            result.grading, result.grading_ids = paid.spend, paid.request_ids
+        result, left = _grading_charged(self.task.id, record)
         for attempt, trace in self.traces:
             own = [n for n in left if is_within(n, attempt.scope) or is_within(n, attempt.name)]
             made = self._attempt_result(attempt, trace, [left.pop(name) for name in own])
@@ -252,6 +249,22 @@ class Replay:
         elif trace.unjudged and not trace.questions:
             made.outcome, made.reason = Outcome.ERRORED, NOT_JUDGED
         return made
+
+
+def unscored(task_id: str, record: Record, reason: str) -> TaskResult:
+    """Return the result of a task that cannot be scored. It has only the record's cost."""
+    result, left = _grading_charged(task_id, record)
+    made = replace(_charged("", [*left.values()]), outcome=Outcome.ERRORED, reason=reason)
+    return replace(result, parts=[[made]])
+
+
+def _grading_charged(task_id: str, record: Record) -> tuple[TaskResult, dict[str, RecordedCall]]:
+    """Return a result that has only the cost of grading, and the calls that are left to charge."""
+    result, left = TaskResult(task_id, 0.0, []), dict(record.calls)
+    if grading := [left.pop(name) for name in record.calls if is_grading(name)]:
+        paid = _charged("", grading)
+        result.grading, result.grading_ids = paid.spend, paid.request_ids
+    return result, left
 
 
 def _charged(name: str, calls: Sequence[RecordedCall]) -> AttemptResult:

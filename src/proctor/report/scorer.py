@@ -14,7 +14,7 @@ from proctor.core.files import Json, file_stem
 from proctor.core.record import Record, Submission, is_grading
 from proctor.core.redaction import has_seal
 from proctor.core.results import MISSING, AttemptResult, Outcome, Spend, TaskResult
-from proctor.engine.replay import Replay, read_record, replaying
+from proctor.engine.replay import Replay, read_record, replaying, unscored
 from proctor.engine.warnings import warnings
 from proctor.report.noted import Noted
 from proctor.report.provenance import Evidence
@@ -306,9 +306,14 @@ class _TaskScorer:
         if run.manifest and task.id in run.manifest.task_hashes:
             record.errors = journal.errors if journal else {}
             record.pending = journal.pending if journal else {}
-        replay = self.replay(task, record)
-        result = replay.result(without_answers=self.without_answers)
-        run.problems += [f"{run.source.place(task.id)}: {fault}" for fault in replay.faults]
+        try:
+            replay = self.replay(task, record)
+            result, faults = replay.result(without_answers=self.without_answers), replay.faults
+        except ProctorError as error:
+            if isinstance(error, NoAnswers) or not record.calls:
+                raise
+            result, faults = unscored(task.id, record, UNREADABLE), [error]
+        run.problems += [f"{run.source.place(task.id)}: {fault}" for fault in faults]
         return record, result
 
 
