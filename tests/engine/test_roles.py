@@ -1,6 +1,7 @@
 """Other models than the main one: graders, and helpers in solving."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -62,6 +63,13 @@ def test_a_graders_lost_call_is_in_the_results_as_it_is_in_the_summary(graded):
     assert graded.run(*FLAGS, "--role", "grader=marker", "--task_id", "ice").code == 0
     figures = graded.score()
     assert figures["lost_calls"] == 1 and "1 call cut off in flight" in figures["printed"].out
+
+
+def test_show_marks_the_reply_of_a_grader_that_was_replaced(graded):
+    for grader, unused in (("marker", []), ("stern", ["2"]), ("marker", ["1"])):
+        assert graded.run(*FLAGS, "--role", f"grader={grader}", "--task_id", "ice").code == 0
+        shown = graded.proctor("show", graded.out, "--full", "--task_id", "ice").out
+        assert re.findall(r"Reply, [^\n]*replaced.*?It makes (\d)", shown, re.DOTALL) == unused
 
 
 def test_another_grader_or_prompt_regrades_and_buys_no_answer_again(graded):

@@ -121,7 +121,7 @@ def agent_tools(calls: Iterable[ToolCall]) -> Iterator[Passage]:
         yield _tool_result(ran.tool_name, ran.output or "", ran.is_error)
 
 
-def transcripts(record: Record, scope: str) -> list[Exhibit]:
+def transcripts(record: Record, scope: str, replaced: Sequence[str] = ()) -> list[Exhibit]:
     """Show a scope's votes, and each of its calls with its role, tool calls and their results."""
     exhibits: list[Exhibit] = [*_ballots(record, scope)]
     calls, answered = record.calls_in(scope), set()
@@ -134,7 +134,8 @@ def transcripts(record: Record, scope: str) -> list[Exhibit]:
             if turn.answers and turn.answers.id not in answered:
                 exhibits.append(_tool_result(turn.answers.name, turn.content, turn.is_error))
         prompt = "\n\n".join(turn.content for turn in call.prompt if not turn.answers)
-        exhibits += transcript(prompt, call.reply, f"{words.strip('/')} {role}".strip())
+        note = f"{words.strip('/')} {role}".strip() + (", replaced" if name in replaced else "")
+        exhibits += transcript(prompt, call.reply, note)
         for n, request in enumerate(call.reply.tool_requests if call.reply else (), 1):
             exhibits.append(_tool_call(request.name, request.arguments))
             match record.steps.get(f"{name}/tool/{n}"):
@@ -152,7 +153,7 @@ def attempt_sections(record: Record, attempts: Sequence[AttemptResult]) -> Itera
             exhibits.append(value_passage("Result", record.results[made.name]))
         if made.outcome not in MISSING and (made.reason or made.score not in (0, 1)):
             exhibits.append(Passage(f"Graded {made.score:g}", made.reason or "No reason is given."))
-        if exhibits := exhibits + transcripts(record, made.name):
+        if exhibits := exhibits + transcripts(record, made.name, made.replaced):
             title = made.name.replace("/", " ").capitalize()
             yield Section(title, exhibits, made.outcome, made.name)
 

@@ -132,6 +132,8 @@ class AttemptResult:
     """The part of `spend` that went to roles other than the main one. `usages` leaves it out."""
     detail: Annotated[Any, Field(exclude=True)] = None
     """From the attempt's `Grade`."""
+    replaced: Annotated[tuple[str, ...], Field(exclude=True)] = ()
+    """The names of an earlier grader's calls, which are on the bill but do not give this grade."""
 
     @classmethod
     def of(

@@ -241,6 +241,7 @@ class Replay:
         if grade := self._grades.get(attempt.name):
             made.outcome = grade.outcome or made.outcome
             made.score, made.reason, made.detail = grade.score, grade.reason, grade.detail
+            made.replaced = _replaced(self.session.record, trace) if trace.answered else ()
             if made.outcome is Outcome.UNPARSED and not made.reason:
                 endings = [call.reply.ending for call in calls if call.reply][-1:]
                 made.reason = next((e for e in endings if e != "complete"), "unparsed")
@@ -281,6 +282,13 @@ def _charged(name: str, calls: Sequence[RecordedCall]) -> AttemptResult:
         tiers=tuple(call.reply.tiers if call.reply else () for call in main),
         by_roles=Spend.total([call.spend for call in paid if call.reply and call.reply.role]),
     )
+
+
+def _replaced(record: Record, trace: Trace) -> tuple[str, ...]:
+    """Return the grading calls that have since been asked with another prompt or model."""
+    asked = {name.partition("@")[0] for name in trace.answered}
+    unused = (name for name in record.calls if is_grading(name) and name not in trace.answered)
+    return tuple(name for name in unused if name.partition("@")[0] in asked)
 
 
 def _explain(made: AttemptResult, scope: str, record: Record) -> None:
