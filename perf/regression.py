@@ -16,7 +16,7 @@ from perf.throughput import REPLY, ROOT, dataset
 
 RELEASE_1 = "f00c06e"
 NOISE = 1.03
-"""A ratio up to this counts as level. A commit beside itself differs by about as much."""
+"""A ratio up to this counts as level. Noise can exceed it, so confirm a miss with more rounds."""
 
 Command = Callable[[Bench], Measured]
 Case = Iterator[tuple[str, Bench, Command]]
