@@ -330,6 +330,10 @@ async def left_running(work, *, cancel):
     return task.result() if done else None
 
 
+def not_cancelled(ctx):
+    return left_running(text_of(ctx, "one"), cancel=False)
+
+
 TIMEOUTS = {
     "ask": lambda ctx: within(text_of(ctx, "one")),
     "gather": lambda ctx: within(ctx.gather(text_of(ctx, "one"), text_of(ctx, "two"))),
@@ -338,7 +342,11 @@ TIMEOUTS = {
     "inside a step": lambda ctx: ctx.step("step", lambda: within(text_of(ctx, "one"))),
     "cancelled": lambda ctx: left_running(text_of(ctx, "one"), cancel=True),
 }
-UNCANCELLED = {"not cancelled": lambda ctx: left_running(text_of(ctx, "one"), cancel=False)}
+UNCANCELLED = {
+    "not cancelled": not_cancelled,
+    "not cancelled in a step": lambda ctx: ctx.step("step", lambda: not_cancelled(ctx)),
+    "not cancelled in a race": lambda ctx: first_of(ctx, not_cancelled(ctx)),
+}
 
 
 @pytest.mark.parametrize("how", TIMEOUTS | UNCANCELLED)
@@ -362,6 +370,33 @@ def test_nothing_is_bought_on_the_path_that_a_timeout_opens(work, capsys, how):
     assert "stopped waiting" in capsys.readouterr().out
     assert any(run(benchmark(solve)).state == "done" for _ in range(5))
     assert "Hint: None" not in [seen.prompt for seen in work.fake.requests]
+
+
+def test_a_vote_that_leaves_a_slow_call_running_is_not_counted_as_wrong(work):
+    work.fake.script = lambda seen: Act(delay=0.2)
+    kind = benchmark(lambda self, problem, ctx: not_cancelled(ctx))
+    done = run(kind, strategy="vote", votes=2)
+    assert (done.state, done.score().score, len(work.fake.requests)) == ("done", 1, 2)
+
+
+def test_a_stateful_step_is_replayed_with_the_order_that_its_race_had(work):
+    async def solve(self, problem, ctx):
+        seen = []
+
+        async def race():
+            seen.append(await first_of(ctx, text_of(ctx, "slow"), text_of(ctx, "fast")))
+
+        await ctx.step("race", race, stateful=True)
+        return await text_of(ctx, f"{seen[0]} won")
+
+    def script(seen):
+        return Act(seen.prompt, delay=0.3 * (seen.prompt == "slow"))
+
+    work.fake.script = lambda seen: error(500) if "won" in seen.prompt else script(seen)
+    assert run(benchmark(solve)).state == "incomplete"
+    [winner] = {seen.prompt for seen in work.fake.requests if "won" in seen.prompt}
+    work.fake.script = script
+    assert (run(benchmark(solve)).state, result()) == ("done", winner)
 
 
 def test_a_loop_that_only_a_timeout_ends_is_not_run_again(work):

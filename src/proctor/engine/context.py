@@ -231,14 +231,16 @@ class TaskContext:
         async def do() -> Any:
             nonlocal has_run
             has_run = True
-            async with live.interruptible() if live and not pure else contextlib.nullcontext():
-                value = work()
-                return await value if inspect.isawaitable(value) else value
+            if pure:
+                return await _awaited(work)
+            # A replay may skip the step, so work that starts inside it gets a branch of its own.
+            branch.set(f"{branch.get()}/#{key}")
+            async with live.interruptible() if live else contextlib.nullcontext():
+                value = await _awaited(work)
+            self.trace.end_branch()
+            return value
 
         async def run() -> None:
-            # A replay skips the step, so work that starts inside it gets a branch of its own.
-            if not pure:
-                branch.set(f"{branch.get()}/#{key}")
             value = as_json(await do(), f"step {name}")
             # The work caught a failure and went on, so its value must not be recorded.
             if not pure and (self.trace.is_tainted() or self.trace.fault):
@@ -264,7 +266,7 @@ class TaskContext:
                 raise
         if stateful and not has_run:
             with self.trace.waiting():
-                await do()
+                await self.trace.start(do())
         return copy_json(steps[name])
 
     def parse(self, name: str, work: Callable[[], Any]) -> Any:
@@ -322,6 +324,7 @@ class TaskContext:
                 return await work[index]
             finally:
                 told[index] = heard.get()
+                self.trace.end_branch()
 
         told = [""] * len(work)
         return group, [self.trace.start(child(index)) for index in range(len(work))], told
@@ -411,6 +414,11 @@ class RecordedWorkspace:
         if done["code"] != code:
             raise ctx._fault(ChangedRequest(own))
         return Execution(**done["ran"])
+
+
+async def _awaited(work: Callable[[], Any]) -> Any:
+    value = work()
+    return await value if inspect.isawaitable(value) else value
 
 
 def answer_key(benchmark: Eval, result: Any) -> str | None:

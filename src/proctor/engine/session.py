@@ -150,6 +150,12 @@ class Trace:
         finally:
             self._waits.remove(wait)
 
+    def end_branch(self) -> None:
+        """Note the waits that the running branch leaves behind, in tasks of the benchmark's own."""
+        for wait in self._waits:
+            if wait.branch == branch.get():
+                self._give_up(wait)
+
     def _give_up(self, wait: _Wait) -> None:
         if self.guards:
             if self.is_whole:  # After a gap, a cancellation is only its consequence.
@@ -174,9 +180,7 @@ class Trace:
 
     async def settle(self) -> None:
         """Wait for what the benchmark left running, since a paid reply may be on its way."""
-        for wait in self._waits:
-            if not wait.branch:  # It is in a task of the benchmark's own, and not of `ctx`'s.
-                self._give_up(wait)
+        self.end_branch()
         while tasks := self.running:
             self.running = set()
             if waiting := [task for task in tasks if not task.done()]:
