@@ -409,3 +409,14 @@ def test_a_call_that_is_refused_for_good_is_not_repeated(work, kind, route, stat
     run = work.run("--data_dir", work.tasks(1))
     assert (run.code, work.fake.count(route)) == (1, 1)
     assert words in run.err
+
+
+@pytest.mark.parametrize("kind", ["chat"])
+def test_an_outage_during_an_upload_stops_the_run_and_blames_no_setting(work, kind):
+    work.providers(rate_limit_patience=0.1, poll_interval=0.005)
+    work.fake.control = lambda called: error(503)
+    run = work.run()
+    assert run.code == 1 and "HTTP 503 from files.create" in run.err
+    assert "base_url" not in run.out + run.err
+    work.fake.control = lambda called: None
+    assert (work.run().code, len(work.fake.answered), work.score()["lost_calls"]) == (0, 18, 0)

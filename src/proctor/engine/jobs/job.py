@@ -140,7 +140,10 @@ class Job:
             record.id = await self.api.create(payloads, self.tag)
         except TryAgain as error:  # The job may exist all the same.
             record.results = await self._recover(record, error)
-        except NotFound:
+        except NotFound as error:
+            if error.is_outage:
+                self.controller.stop.because(f"The provider keeps failing ({error}). Resume later.")
+                raise Stopped from error
             raise TryAgain("The provider has no such service; check base_url") from None
         await self.store.write(record)
         return record
