@@ -10,6 +10,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
+from proctor.core.concurrency import PLUG_IN_THREADS
 from proctor.core.tools import TypedTool
 from proctor.engine import workspaces
 from proctor.engine.stop import ECHO
@@ -225,8 +226,8 @@ def test_a_workspace_with_packages_and_a_setup_that_outlasts_a_restart(work):
 
 
 def test_slow_plain_tools_run_together_and_hold_up_no_other_task(work):
-    """More of them block than asyncio has threads here, and the last task must still be saved."""
-    slow, released, waited = 31, threading.Event(), []
+    """They take every thread that tools may have. The last task must be saved and summed up."""
+    slow, released, waited = PLUG_IN_THREADS, threading.Event(), []
     all_began = threading.Barrier(slow + 1, timeout=20)
 
     def wait() -> str:
@@ -238,14 +239,17 @@ def test_slow_plain_tools_run_together_and_hold_up_no_other_task(work):
         if problem != "last":
             return (await ctx.run_tools("work", "Use the tool.", [wait])).text
         await ctx.step("begun", lambda: asyncio.to_thread(all_began.wait))
-        reply = await ctx.ask("only", "Just answer.")
-        released.set()
-        return reply.text
+        return (await ctx.ask("only", "Just answer.")).text
+
+    def summarise(self, task, record, result):
+        if task.id == "last" and result.complete:
+            released.set()
+        return result
 
     work.fake.script = lambda seen: (
         calls(("wait", {})) if "tools" in seen.body and len(seen.body["messages"]) == 1 else Act()
     )
-    assert run(benchmark(solve, ids=[*range(slow), "last"])).state == "done"
+    assert run(benchmark(solve, ids=[*range(slow), "last"], summarise=summarise)).state == "done"
     assert waited == [True] * slow
 
 

@@ -37,10 +37,11 @@ def _pool(threads: Threads, _pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads.size, threads.name)
 
 
-async def in_own_thread(work: Callable[[], T]) -> T:
+async def in_own_thread(kind: str, work: Callable[[], T]) -> T:
     """Run a plug-in's plain function, in a thread that the process does not wait for at exit.
 
     asyncio's pool would wait for a function that is stuck, and must stay free to look up hosts.
+    Each `kind` of work has its own limit on threads, so that one cannot delay another.
     """
     done: Future[T] = Future()
 
@@ -52,7 +53,7 @@ async def in_own_thread(work: Callable[[], T]) -> T:
         except BaseException as error:
             done.set_exception(error)
 
-    async with room(asyncio.get_running_loop(), "plug-in", PLUG_IN_THREADS):
+    async with room(asyncio.get_running_loop(), kind, PLUG_IN_THREADS):
         done.set_running_or_notify_cancel()
         Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
         return await asyncio.wrap_future(done)

@@ -81,7 +81,7 @@ class TypedTool:
         if inspect.iscoroutinefunction(self._function):
             value = self._function(**given)
         else:
-            value = await in_own_thread(partial(self._function, **given))
+            value = await in_own_thread("tool", partial(self._function, **given))
         value = await value if inspect.isawaitable(value) else value
         return value if isinstance(value, str) else to_json(value, fallback=str).decode()
 

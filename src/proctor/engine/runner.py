@@ -298,7 +298,8 @@ class Runner:
         await write_durably(file, text)
         sum_up = partial(replay.result, without_answers=True)
         try:  # A plug-in's `summarise` may be slow, or may start an event loop of its own.
-            self._tidy(sum_up() if is_built_in(benchmark) else await in_own_thread(sum_up), journal)
+            result = sum_up() if is_built_in(benchmark) else await in_own_thread("sum up", sum_up)
+            self._tidy(result, journal)
         except ProctorError as error:
             log.record("ERROR", f"The task is saved, but cannot be scored. {error}")
         log.record("INFO", f"Saved {file}")
