@@ -72,7 +72,7 @@ class Scores:
     @property
     def problems(self) -> list[str]:
         """What `proctor score` prints as errors: unreadable files, and faults of the judge."""
-        return self._run.problems
+        return self._run.errors
 
     def rows(self) -> list[Json]:
         """Return one flat row for each task, ready for `pandas.DataFrame(...)`."""

@@ -301,13 +301,24 @@ def test_a_run_that_lacks_attempts_is_not_compared_on_its_successes_alone(work):
     assert (found["tasks"], found["difference"], found["cost_ratio"]) == (3, 0, pytest.approx(1))
 
 
-def test_a_settled_run_that_skips_needless_attempts_has_one_score(work):
+def test_a_run_that_skips_needless_attempts_keeps_its_successes(work):
     work.out = write_run(work, "thrifty", 4)
     for task_id in IDS[:4]:
         pairs = work.submission(task_id)
         work.write(work.out / f"{task_id}.json", [{"attempt_1": p["attempt_1"]} for p in pairs])
     results = work.score("--task_dir", SAMPLES)
     assert (results["accuracy"], results["answered_score"]) == (0.5, 0.5)
+    (work.out / f"{IDS[-1]}.json").unlink()
+    results = work.score("--task_dir", SAMPLES)
+    assert (results["answered_tasks"], results["answered_score"]) == (7, pytest.approx(4 / 7))
+
+
+def test_a_run_with_no_second_attempts_at_all_has_no_answered_tasks(work):
+    work.out = write_run(work, "halved", 4)
+    for task_id in IDS:
+        pairs = work.submission(task_id)
+        work.write(work.out / f"{task_id}.json", [{"attempt_1": p["attempt_1"]} for p in pairs])
+    assert work.score("--task_dir", SAMPLES)["answered_tasks"] == 0
 
 
 def test_every_output_keeps_the_cost_of_grading_apart(work, capsys):
@@ -357,6 +368,14 @@ def test_the_share_of_empty_answers_is_of_the_attempts_that_count(work):
     work.run("--task_id", "mirror")
     printed = work.score("--task_id", "mirror", "--num_attempts", 1)["printed"].out
     assert "Total Attempts: 2 (100.00% with an empty answer)" in printed
+
+
+def test_a_failing_sum_up_is_named_for_repeats_too(work):
+    kind = benchmark(ask_once, sum_up=lambda self, tasks: 1 / 0)
+    proctor.run_matrix(["fake"], {"here": "."}, benchmark=kind, repeats=2)
+    for folder in ("submissions/fake/here", "submissions/fake/here/repeat-1"):
+        [problem] = proctor.score(folder, benchmark=kind).problems
+        assert "ZeroDivisionError" in problem
 
 
 def test_repeats_keep_each_ones_own_figures(work):

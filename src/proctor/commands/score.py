@@ -18,7 +18,7 @@ def score(settings: Score) -> int:
     if settings.results_dir:
         say("", f"Saved {save_results(run, settings.results_dir)}")
     save_json(settings, lambda: results(run))
-    return complain_of(run.problems)
+    return complain_of(run.errors)
 
 
 def validate(settings: Validate) -> int:

@@ -54,7 +54,7 @@ class Finder:
                 continue
             if entry := self._scored[place][1]:
                 entries.append(entry)
-                found.problems += entry.run.problems
+                found.problems += entry.run.errors
             elif not is_inside_a_run and not self._is_given(place):
                 unmatched.append(place)
         # JSON files in a folder above a run are probably reports, so they get no warning.

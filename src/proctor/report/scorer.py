@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
@@ -60,6 +61,11 @@ class RunScore(Run):
     """The prices of `--reprice`."""
 
     @property
+    def errors(self) -> list[str]:
+        """The `problems`, and why `sum_up` failed if it did."""
+        return [*self.problems, *dict.fromkeys(filter(None, (r._summed[1] for r in self.runs)))]
+
+    @property
     def labels(self) -> list[str]:
         return [*(self.manifest.override_labels if self.manifest else ()), *super().labels]
 
@@ -102,12 +108,14 @@ class RunScore(Run):
         """Each task's final results, one for each repeat.
 
         While a run has unsettled tasks, one that lacks an attempt is left out even if it is solved,
-        since it would have been left out had it been wrong.
+        since it would have been left out had it been wrong. That does not hold of a run which skips
+        the attempts after a success.
         """
         found = defaultdict(list)
         for run in self.runs:
+            keeps_all = not run.unsettled or _stops_at_success(run.tasks)
             for task in run.tasks:
-                if task.outcome not in MISSING and (task.complete or not run.unsettled):
+                if task.outcome not in MISSING and (task.complete or keeps_all):
                     found[task.id].append(task)
         return dict(found)
 
@@ -132,16 +140,20 @@ class RunScore(Run):
 
     @cached_property
     def totals(self) -> Totals:
-        """The benchmark's own figures. If it cannot give them, that joins `problems`."""
+        return self._summed[0]
+
+    @cached_property
+    def _summed(self) -> tuple[Totals, str | None]:
+        """The benchmark's own figures, and any error. Its paths must stay out of the figures."""
         try:
             with own_code():
                 totals = self.benchmark.sum_up(self.tasks)
             if not isinstance(totals, Totals):
                 raise ProctorError(f"It gave {clip(repr(totals), 40)}. Return a `Totals`.")
         except ProctorError as error:
-            self.problems.append(f"`sum_up` failed. {error}")  # Its paths must stay off the page.
-            return Totals({}, ["The benchmark's own figures are missing, since `sum_up` failed."])
-        return totals
+            missing = "The benchmark's own figures are missing, since `sum_up` failed."
+            return Totals({}, [missing]), f"`sum_up` failed. {error}"
+        return totals, None
 
     @cached_property
     def _spends(self) -> list[Spend]:
@@ -208,6 +220,13 @@ class RunScore(Run):
         """The tasks whose score a missing attempt could still change."""
         pairs = zip(self.tasks, self.outcomes, strict=True)
         return [task for task, outcome in pairs if outcome in MISSING]
+
+
+def _stops_at_success(tasks: Sequence[TaskResult]) -> bool:
+    """Return whether further attempts were made after failures, and never after a success."""
+    pairs = (pair for task in tasks for part in task.parts for pair in pairwise(part))
+    followed = {first.outcome for first, then in pairs if then.outcome is not Outcome.NOT_RUN}
+    return Outcome.SOLVED not in followed and bool(followed.difference(MISSING))
 
 
 def _mean_of_answers(task: TaskResult) -> float:

@@ -156,7 +156,7 @@ def results(run: RunScore) -> Json:
         "discarded_replies": spend.discarded,
         "duplicate_replies": spend.duplicates,
         "lost_calls": run.lost_calls,
-        "problems": run.problems,
+        "problems": run.errors,
         "mixed": run.manifest.mixed if run.manifest else [],
         "amendments": run.amendments,
         "served_by": run.served_by,

@@ -173,7 +173,7 @@ def _finish(tree: Tree, run: Run, settings: AleSettings) -> list[str]:
     cost = spent(scored.spend.cost, scored.spend.unpriced, scored.spend.replies)
     say(f"Whole spend: {cost} for {replies}. Results: {tree.root}")
     save_json(settings, lambda: results(scored) | {"root": str(tree.root), "aggregated": totals})
-    return scored.problems
+    return scored.errors
 
 
 def _without_model(settings: AleSettings) -> int:
