@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,6 +36,11 @@ class Threads:
 def _pool(threads: Threads, _pid: int) -> ThreadPoolExecutor:
     """Return this process's pool. A fork needs a new one, since it inherits no threads."""
     return ThreadPoolExecutor(threads.size, threads.name)
+
+
+async def awaited(value: Any) -> Any:
+    """Return the result of a call to a function that may be plain or async."""
+    return await value if inspect.isawaitable(value) else value
 
 
 async def in_own_thread(kind: str, work: Callable[[], T]) -> T:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
-from proctor.core.concurrency import in_own_thread
+from proctor.core.concurrency import awaited, in_own_thread
 from proctor.core.errors import ProctorError, clip
 from proctor.core.replies import ToolSpec
 
@@ -82,7 +82,7 @@ class TypedTool:
             value = self._function(**given)
         else:
             value = await in_own_thread("tool", partial(self._function, **given))
-        value = await value if inspect.isawaitable(value) else value
+        value = await awaited(value)
         return value if isinstance(value, str) else to_json(value, fallback=str).decode()
 
     def _schema(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import json
 import marshal
 from collections.abc import (
@@ -25,6 +24,7 @@ from proctor.config.models import ModelConfig
 from proctor.config.plugins import as_users_error
 from proctor.core.benchmark import Eval, Question
 from proctor.core.cases import JudgeFault, Judgement, Program, Suite, judgement_key
+from proctor.core.concurrency import awaited
 from proctor.core.context import NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import MB, Json, jsonable
@@ -232,11 +232,11 @@ class TaskContext:
             nonlocal has_run
             has_run = True
             if pure:
-                return await _awaited(work)
+                return await awaited(work())
             # A replay may skip the step, so work that starts inside it gets a branch of its own.
             branch.set(f"{branch.get()}/#{key}")
             async with live.interruptible() if live else contextlib.nullcontext():
-                value = await _awaited(work)
+                value = await awaited(work())
             self.trace.end_branch()
             return value
 
@@ -266,7 +266,7 @@ class TaskContext:
                 raise
         if stateful and not has_run:
             with self.trace.waiting():
-                await self.trace.start(do())
+                await self.trace.start(do())  # In its own task, since `do` changes `branch`.
         return copy_json(steps[name])
 
     def parse(self, name: str, work: Callable[[], Any]) -> Any:
@@ -414,11 +414,6 @@ class RecordedWorkspace:
         if done["code"] != code:
             raise ctx._fault(ChangedRequest(own))
         return Execution(**done["ran"])
-
-
-async def _awaited(work: Callable[[], Any]) -> Any:
-    value = work()
-    return await value if inspect.isawaitable(value) else value
 
 
 def answer_key(benchmark: Eval, result: Any) -> str | None:

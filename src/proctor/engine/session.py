@@ -151,7 +151,7 @@ class Trace:
             self._waits.remove(wait)
 
     def end_branch(self) -> None:
-        """Note the waits that the running branch leaves behind, in tasks of the benchmark's own."""
+        """Treat each wait that is still open in the running branch as given up."""
         for wait in self._waits:
             if wait.branch == branch.get():
                 self._give_up(wait)
