@@ -71,7 +71,7 @@ class Scores:
 
     @property
     def problems(self) -> list[str]:
-        """What `proctor score` prints as errors: unreadable files, and faults of the judge."""
+        """What `proctor score` prints as errors, such as unreadable files or a failed `sum_up`."""
         return self._run.errors
 
     def rows(self) -> list[Json]:

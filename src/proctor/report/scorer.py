@@ -46,6 +46,14 @@ class TaskMean(NamedTuple):
         return cls(score, outcome, spend.cost / len(results), spend.replies, spend.unpriced)
 
 
+class _Summed(NamedTuple):
+    """What the benchmark's `sum_up` gave."""
+
+    totals: Totals
+    error: str | None = None
+    """Why it failed. This may name paths, so it stays out of `totals`, which the page shows."""
+
+
 @dataclass
 class RunScore(Run):
     manifest: Manifest | None = None
@@ -63,7 +71,8 @@ class RunScore(Run):
     @property
     def errors(self) -> list[str]:
         """The `problems`, and why `sum_up` failed if it did."""
-        return [*self.problems, *dict.fromkeys(filter(None, (r._summed[1] for r in self.runs)))]
+        failures = (run._summed.error for run in self.runs if run._summed.error)
+        return [*self.problems, *dict.fromkeys(failures)]
 
     @property
     def labels(self) -> list[str]:
@@ -108,8 +117,8 @@ class RunScore(Run):
         """Each task's final results, one for each repeat.
 
         While a run has unsettled tasks, one that lacks an attempt is left out even if it is solved,
-        since it would have been left out had it been wrong. That does not hold of a run which skips
-        the attempts after a success.
+        since it would have been left out had it been wrong. A run that stops at its first success
+        keeps such tasks, since it never meant to make the other attempts.
         """
         found = defaultdict(list)
         for run in self.runs:
@@ -140,11 +149,11 @@ class RunScore(Run):
 
     @cached_property
     def totals(self) -> Totals:
-        return self._summed[0]
+        """The benchmark's own figures."""
+        return self._summed.totals
 
     @cached_property
-    def _summed(self) -> tuple[Totals, str | None]:
-        """The benchmark's own figures, and any error. Its paths must stay out of the figures."""
+    def _summed(self) -> _Summed:
         try:
             with own_code():
                 totals = self.benchmark.sum_up(self.tasks)
@@ -152,8 +161,8 @@ class RunScore(Run):
                 raise ProctorError(f"It gave {clip(repr(totals), 40)}. Return a `Totals`.")
         except ProctorError as error:
             missing = "The benchmark's own figures are missing, since `sum_up` failed."
-            return Totals({}, [missing]), f"`sum_up` failed. {error}"
-        return totals, None
+            return _Summed(Totals({}, [missing]), f"`sum_up` failed. {error}")
+        return _Summed(totals)
 
     @cached_property
     def _spends(self) -> list[Spend]:
