@@ -11,6 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+_SORTING = json.JSONEncoder(sort_keys=True)
+
 
 def fingerprint(value: object) -> str:
     """Hash a value of any type. A path to a file is hashed by the file's content."""
@@ -38,14 +40,17 @@ def fingerprint(value: object) -> str:
     return digest(plain(value))
 
 
+def _hashed(item: object) -> str:
+    return getattr(item, "content_hash", None) or fingerprint(item)
+
+
+_HASHING = json.JSONEncoder(default=_hashed)
+
+
 def content_hash(value: object) -> str:
     """Hash a value quickly. An object that is large or lazy may offer its own `content_hash`."""
-
-    def hashed(item: object) -> str:
-        return getattr(item, "content_hash", None) or fingerprint(item)
-
     try:
-        return digest_text(json.dumps(value, default=hashed))
+        return digest_text(_HASHING.encode(value))
     except (TypeError, ValueError):  # JSON cannot hold one of its keys, or a very long integer.
         with contextlib.suppress(ValueError):  # Python will not print such an integer either.
             return digest_text(ascii(value))
@@ -56,7 +61,7 @@ def content_hash(value: object) -> str:
 
 def digest(value: object) -> str:
     """Hash a value that JSON can hold."""
-    return digest_text(json.dumps(value, sort_keys=True))
+    return digest_text(_SORTING.encode(value))
 
 
 def digest_text(text: str) -> str:

@@ -1,7 +1,7 @@
 """What scoring finds, in terms that every benchmark shares."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from operator import attrgetter
@@ -31,8 +31,11 @@ class Outcome(StrEnum):
     UNPARSED = "unparsed"
 
     @classmethod
-    def first(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
-        return min(outcomes, key=_ORDER.index, default=cls.NOT_RUN)
+    def first(cls, outcomes: Collection["Outcome"]) -> "Outcome":
+        for outcome in _ORDER:
+            if outcome in outcomes:
+                return outcome
+        return cls.NOT_RUN
 
     @classmethod
     def of_whole(cls, parts: Sequence["Outcome"]) -> "Outcome":
@@ -184,6 +187,13 @@ class TaskResult:
         return self.attempts + self.uncounted
 
     @property
+    def only_attempt(self) -> AttemptResult | None:
+        """The attempt, if there is just one. Most tasks of a large run are summed up by it."""
+        if len(self.parts) == 1 and len(self.parts[0]) == 1 and not self.uncounted:
+            return self.parts[0][0]
+        return None
+
+    @property
     def request_ids(self) -> set[str]:
         return {*self.grading_ids, *(one for made in self.all_attempts for one in made.request_ids)}
 
@@ -198,10 +208,14 @@ class TaskResult:
 
     @property
     def outcome(self) -> Outcome:
+        if only := self.only_attempt:
+            return only.outcome
         return Outcome.of_whole(self.outcomes)
 
     @property
     def spend(self) -> Spend:
+        if (only := self.only_attempt) and self.unanswered is _NOTHING:
+            return only.spend
         return Spend.total([self.unanswered] + [made.spend for made in self.all_attempts])
 
 

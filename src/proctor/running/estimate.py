@@ -63,6 +63,8 @@ class Estimate:
     """The roles that the requests go to."""
     variants: dict[str, ModelConfig] = field(default_factory=dict)
     """For each role that is offered tools or a schema, a config of such a call."""
+    is_sampled: bool = False
+    """Whether a sample of the tasks stands for the rest, so that the figures are not bounds."""
     _terms: dict[str, _Terms] = field(default_factory=dict)
     """Each role's latest terms. They are slow to work out, and seldom differ between requests."""
 
@@ -106,6 +108,21 @@ class Estimate:
         # With no bound, the requests that follow a step are out of sight. Count them as one.
         is_hidden = not self.is_bounded and any(trace.unstepped for _, trace in scopes.values())
         return Size(self.requests - requests or int(is_hidden), self.low - low, most)
+
+    def add_sample(self, sample: "Estimate", size: int, tasks: int) -> None:
+        """Add this many tasks, going by the estimate of `size` of them."""
+        times = tasks / size
+        self.requests += round(sample.requests * times)
+        self.certain += round(sample.certain * times)
+        self.low += sample.low * times
+        self.high += sample.high * times
+        self.usual_requests += round(sample.usual_requests * times)
+        self.usual_input += sample.usual_input * times
+        self.is_bounded &= sample.is_bounded
+        self.needs_workspace |= sample.needs_workspace
+        self.roles |= sample.roles
+        self.variants |= sample.variants
+        self.is_sampled |= size < tasks
 
     def _add_conversation(self, bound: Bound, trace: Trace, config: ModelConfig) -> None:
         """Count the turns that the replay has not reached. They may be too many to list."""

@@ -57,8 +57,10 @@ class EndedRun:
         """The requests that were left at the start, and their cost. An unknown cost is None."""
         found = self.plan.estimate
         is_priced = all(c.pricing for c in self.plan.configs.values())
+        least = found.low if is_priced else None
         most = found.high if is_priced and found.is_bounded else None
-        return {"requests": found.requests, "least": found.low if is_priced else None, "most": most}
+        sampled = {"sampled": True} if found.is_sampled else {}
+        return {"requests": found.requests, "least": least, "most": most} | sampled
 
     @property
     def projection(self) -> Json | None:

@@ -66,6 +66,8 @@ def _estimate(plans: list[Plan]) -> Iterator[str]:
             f"Estimated cost: {dollars(low)} if every reply is a bare answer, "
             f"to {dollars(high)} if every reply reaches its output cap."
         )
+    if any(plan.estimate.is_sampled for plan in plans):
+        yield "The estimate goes by a sample of the tasks. --dry-run counts them all."
     if usual := sum(plan.estimate.usual_input for plan in plans):
         expected = count(sum(plan.estimate.usual_requests for plan in plans), "request")
         yield f"At the usual length of {expected}, uncached input costs up to {dollars(usual)}."

@@ -1,11 +1,11 @@
 """Sorts a run's tasks into complete, to do and changed, by replaying their records offline."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
-from proctor.config.selection import shuffled
 from proctor.core.attempts import Question
 from proctor.core.errors import ProctorError, count
 from proctor.core.files import MB
@@ -15,10 +15,11 @@ from proctor.replay.replay import Replay, replaying
 from proctor.running.changes import failed_grader_calls, keep_results, stale_names
 from proctor.running.estimate import Estimate
 from proctor.running.plan import Pending, Plan
+from proctor.running.projection import Size
 from proctor.running.resume import Conflicts
 from proctor.store.index import Index
 from proctor.store.journal import Journal
-from proctor.store.records import Loaded, Records
+from proctor.store.records import Records
 
 MOST_CHECKED = 50
 CHECKED_BYTES = 2 * MB
@@ -26,6 +27,9 @@ CHECKED_BYTES = 2 * MB
 MOST_SAMPLED = 100
 SAMPLED_BYTES = 20 * MB
 """How much of the finished work a plan reads for its projection, so that a resume starts soon."""
+MOST_EXPLORED = 1000
+EXPLORED = 500
+"""With more new tasks than the first number, the estimate goes by a sample of the second."""
 
 
 def survey(plan: Plan) -> None:
@@ -43,6 +47,11 @@ class _Survey:
     """The tasks to do whose last try failed."""
     _unread_grades: dict[str, set[str]] = field(default_factory=dict)
     """For each task, the graders' calls after which `grade` raised an exception."""
+    _new: Estimate = field(default_factory=Estimate)
+    """The estimate of the tasks in `_explored`."""
+    _explored: list[Size] = field(default_factory=list)
+    """The size of each task that has not begun, and that was replayed to see what it would ask."""
+    _unexplored: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._conflicts = Conflicts(self.plan)
@@ -59,12 +68,14 @@ class _Survey:
         indexed -= self._redo
         self._conflicts.check_benchmark(has_files=bool(begun - self._redo))
         self._conflicts.has_replies = bool(indexed)
+        self._outside_sample = self._choose_unexplored(begun)
         for task_id in plan.selected + sorted(begun - self._selected):
             if task_id in indexed:
                 if task_id in self._selected:
                     plan.complete.append(task_id)
             elif task_id in begun or not self._is_full:
                 self._look_at(task_id, has_begun=task_id in begun)
+        self._estimate_new_tasks()
         self._ask_graders_again()
         # Prompts that always fail must not trip the breaker before the others have had their turn.
         plan.todo.sort(key=self._failed.__contains__)
@@ -74,7 +85,7 @@ class _Survey:
                 f"None of {count(len(plan.selected), 'task')} can be read. {plan.broken[0]}"
             )
         if plan.todo and plan.is_paid:
-            self._sample([*dict.fromkeys([*plan.complete, *sorted(indexed)])])
+            self._sample(indexed.union(plan.complete))
 
     @property
     def _is_full(self) -> bool:
@@ -86,7 +97,7 @@ class _Survey:
             return set()
         indexed = Index(self.records, self.plan.dataset).complete()
         unread = CHECKED_BYTES
-        for task_id in shuffled([*indexed], 0)[:MOST_CHECKED]:
+        for task_id in _sample_of(indexed, MOST_CHECKED):
             if unread < 0:
                 break
             unread -= self.records.files.size(task_id)
@@ -112,6 +123,35 @@ class _Survey:
         room = cap and max(cap - len(plan.redone - indexed), 0)
         plan.redo = [task_id for task_id in plan.selected if task_id not in plan.redone][:room]
 
+    def _choose_unexplored(self, begun: set[str]) -> set[str]:
+        """Choose the new tasks that need no replay. --cost-limit and --dry-run need them all."""
+        limits = self.plan.settings.limits
+        new = [task_id for task_id in self.plan.selected if task_id not in begun]
+        new = new[: limits.max_tasks_per_run]
+        if len(new) <= MOST_EXPLORED or limits.dry_run or limits.cost_limit is not None:
+            return set()
+        return {*new}.difference(_sample_of(new, EXPLORED))
+
+    def _add_new(self, task: Task[Any, Any]) -> None:
+        """Add a task that has not begun. Once one wants a container, each may want its own."""
+        plan = self.plan
+        plan.todo.append(task.id)
+        if task.id in self._outside_sample and self._explored and not plan.containers:
+            self._unexplored.append(task.id)
+            return
+        self._add_needs(self.replay(task, Journal(task.id), explore=True), self._new)
+        self._explored.append(plan.sizes[task.id])
+
+    def _estimate_new_tasks(self) -> None:
+        """Count each task that was not replayed as the mean of those that were."""
+        if not self._explored:
+            return
+        plan = self.plan
+        explored = len(self._explored)
+        mean = Size(*(sum(figures) / explored for figures in zip(*self._explored, strict=True)))
+        plan.sizes |= dict.fromkeys(self._unexplored, mean)
+        plan.estimate.add_sample(self._new, explored, explored + len(self._unexplored))
+
     def _look_at(self, task_id: str, *, has_begun: bool) -> None:
         plan = self.plan
         try:
@@ -120,22 +160,24 @@ class _Survey:
             if task_id in self._selected:
                 plan.broken.append(str(error))
             return
-        loaded = self.records.load(task_id, task) if has_begun else Loaded(Journal(task_id))
+        if task and not has_begun:
+            self._add_new(task)
+            return
+        loaded = self.records.load(task_id, task)
         journal = loaded.journal
         length = journal.length
         at_the_door = len(journal.unwritten)
         if task_id in self._redo:
-            if has_begun:
-                journal.start_afresh()
+            journal.start_afresh()
         else:
             self._conflicts.check(loaded, task, self.replay)
         if task:
             replay = self._up_to_date(task, journal)
-            self._sort(replay, has_begun=has_begun)
+            self._sort(replay)
             entries = journal.unwritten[at_the_door:]
             if not replay.complete:  # They would outlive a refusal, or an edit, of their prompts.
                 entries = [entry for entry in entries if entry["kind"] != "step"]
-            if has_begun and (entries or at_the_door or replay.complete or not journal.is_exported):
+            if entries or at_the_door or replay.complete or not journal.is_exported:
                 plan.to_save[task_id] = Pending(length, entries)
         elif journal.has_paid:
             plan.changes.deleted.append(task_id)
@@ -195,20 +237,25 @@ class _Survey:
             return "the prompt differs (see --prompt-template)"
         return ""
 
-    def _sort(self, replay: Replay, *, has_begun: bool) -> None:
+    def _sort(self, replay: Replay) -> None:
         plan = self.plan
         task_id = replay.session.task.id
         if task_id not in self._selected:
             return
-        if replay.complete and has_begun:  # A task that asks nothing must still be recorded.
+        if replay.complete:
             plan.complete.append(task_id)
         elif not self._is_full:
             plan.todo.append(task_id)
             if replay.session.record.errors:
                 self._failed.add(task_id)
-            _check_shared_calls(replay)
-            plan.containers.update(replay.session.containers.values())
-            plan.sizes[task_id] = plan.estimate.add_task(replay, plan.configs)
+            self._add_needs(replay, plan.estimate)
+
+    def _add_needs(self, replay: Replay, estimate: Estimate) -> None:
+        """Note what a task that is to be run will ask for."""
+        plan = self.plan
+        _check_shared_calls(replay)
+        plan.containers.update(replay.session.containers.values())
+        plan.sizes[replay.session.task.id] = estimate.add_task(replay, plan.configs)
 
     def _ask_graders_again(self) -> None:
         """Have the replies that `grade` could not read asked again, if it has read most others.
@@ -227,11 +274,11 @@ class _Survey:
             plan.to_save.setdefault(task_id, pending).entries.append(entry)
             plan.estimate.requests += len(names)
 
-    def _sample(self, finished: list[str]) -> None:
+    def _sample(self, finished: set[str]) -> None:
         """Pair the real cost of some finished tasks with their estimated size."""
         plan = self.plan
         unread = SAMPLED_BYTES
-        for task_id in shuffled(finished, 0)[:MOST_SAMPLED]:
+        for task_id in _sample_of(finished, MOST_SAMPLED):
             if unread < 0 and len(plan.samples) >= 10:
                 break
             unread -= self.records.files.size(task_id)
@@ -241,6 +288,11 @@ class _Survey:
                 if spend.replies and not spend.unpriced:
                     fresh = self.replay(task, Journal(task_id), explore=True)
                     plan.samples.append((Estimate().add_task(fresh, plan.configs), spend.cost))
+
+
+def _sample_of(ids: Collection[str], most: int) -> list[str]:
+    """Pick tasks at random, and the same ones each time."""
+    return Random(0).sample(sorted(ids), min(most, len(ids)))
 
 
 def _check_shared_calls(replay: Replay) -> None:

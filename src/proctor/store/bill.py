@@ -94,7 +94,7 @@ class Bill:
     def unanswered(self, calls: Mapping[str, RecordedCall], *, grading: bool) -> Spend:
         """Add up what gave none of the `calls`, in solving or else in grading."""
         if not (self.lost or self.charged or self.duplicates):
-            return Spend()
+            return Spend.total([])
         used = {call.reply.request_id for call in calls.values() if call.reply}
         jobs = {job.request_id for job in self.jobs.values()}
         paid = {i: one for name in self.names for i, one in self.tries(name).items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from proctor.core.hashing import digest, digest_text
 from proctor.core.results import TaskResult
@@ -123,7 +124,7 @@ class Index:
         with contextlib.suppress(OSError), self._path.open("rb") as lines:
             for number, line in enumerate(lines):
                 try:
-                    head = Head(*json.loads(line[len('{"head": ') : line.index(_BEFORE_RESULT)]))
+                    head = Head(*from_json(line[len('{"head": ') : line.index(_BEFORE_RESULT)]))
                 except (ValueError, TypeError):
                     continue
                 if line.endswith(b"}\n") and isinstance(head.task, str):
@@ -132,8 +133,11 @@ class Index:
 
 def _parsed(lines: Iterable[tuple[Head, bytes]]) -> Iterator[TaskResult]:
     for _, line in lines:
-        with contextlib.suppress(ValueError, KeyError):
-            yield _RESULT.validate_python(json.loads(line)["result"])
+        start = line.index(_BEFORE_RESULT) + len(_BEFORE_RESULT)
+        try:
+            yield _RESULT.validate_json(line[start : -len("}\n")])
+        except ValueError:
+            continue
 
 
 def stamps(path: Path | str, skipped: str, depth: int = DEPTH) -> Any:

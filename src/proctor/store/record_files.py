@@ -7,6 +7,7 @@ writes a task's entries only while it holds the task's claim, so the numbers giv
 import asyncio
 import contextlib
 import errno
+import functools
 import json
 import os
 import uuid
@@ -105,7 +106,8 @@ class RecordReader:
             for line in file:
                 if not line.endswith(b"\n"):  # It is being written, or its writer was killed.
                     break
-                if (task_id := _task_of(line)) is not None:
+                end = line.find(_AFTER_ID)
+                if end > 0 and (task_id := _task_of(line[:end])) is not None:
                     self._places[task_id].extend((number, offset, len(line)))
                 offset += len(line)
         self._scanned[path] = offset
@@ -120,10 +122,11 @@ def _is_entry(entry: Json) -> bool:
     return isinstance(entry.get("n"), int) and isinstance(entry.get("name", ""), str)
 
 
-def _task_of(line: bytes) -> str | None:
-    end = line.find(_AFTER_ID)
-    quoted = line[len(_START) : end]
-    if end < 0 or not (line.startswith(_START) and quoted.startswith(b'"')):
+@functools.lru_cache(4096)  # A task's lines lie near each other.
+def _task_of(head: bytes) -> str | None:
+    """Return the id in the start of a line."""
+    quoted = head[len(_START) :]
+    if not (head.startswith(_START) and quoted.startswith(b'"')):
         return None
     try:
         return str(json.loads(quoted)) if b"\\" in quoted else quoted[1:-1].decode()

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import math
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -55,8 +56,11 @@ class Submissions:
         return self._file(task_id)
 
     def _find(self, task_id: str) -> Path:
+        return self.path / self._name(task_id)
+
+    def _name(self, task_id: str) -> str:
         stem = file_stem(task_id)
-        return self.path / self._names.get(stem, f"{stem}.json")
+        return self._names.get(stem) or f"{stem}.json"
 
     def place(self, task_id: str) -> str:
         """Name a task's submission in a message."""
@@ -89,8 +93,9 @@ class Submissions:
 
     def stamp(self, task_id: str) -> tuple[int, int] | None:
         """Return a submission's size and time, which show cheaply that it has not changed."""
+        path = f"{self.path}/{self._name(task_id)}" if self._whole is None else self.path
         try:
-            stat = self.file(task_id).stat()
+            stat = os.stat(path)  # noqa: PTH116 (making a Path takes longer than this call)
         except OSError:
             return None
         return stat.st_size, stat.st_mtime_ns
