@@ -51,6 +51,7 @@ def test_a_check_explains_a_failure_and_does_not_retry(work, act, explanation):
     ("variable", "value"), [("ALL_PROXY", "ftp://127.0.0.1"), ("SSL_CERT_FILE", "gone.pem")]
 )
 def test_a_network_setting_that_cannot_work_is_named(work, variable, value):
+    work.model(base_url=work.fake.url.replace("http:", "https:"))
     os.environ[variable] = value
     transport.tls.cache_clear()
     assert variable in work.proctor("models", "check", "fake").err

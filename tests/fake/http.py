@@ -69,6 +69,8 @@ class Exchange:
 class Server:
     """Serves `self.handle` on a free loopback port, in a thread."""
 
+    tls = None
+
     def __enter__(self):
         ready = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=[self._serve(ready)], daemon=True)
@@ -82,8 +84,11 @@ class Server:
 
     async def _serve(self, ready):
         self._loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
-        server = await asyncio.start_server(self._connection, "127.0.0.1", 0, backlog=2048)
-        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        server = await asyncio.start_server(
+            self._connection, "127.0.0.1", 0, backlog=2048, ssl=self.tls
+        )
+        scheme = "https" if self.tls else "http"
+        self.url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         ready.set()
         await self._closing.wait()
         server.close()

@@ -168,7 +168,7 @@ def classify(error: Exception, config: ModelConfig) -> ProviderError:
         # OpenAI and Anthropic wrap the transport's error, and Gemini passes it on.
         cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
         failure = TryAgain(clip(config.redact(str(cause) or type(cause).__name__)))
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        if isinstance(cause, httpx2.ConnectError):
             failure = TryAgain(f"Cannot connect to {config.url}: {failure}")
         failure.maybe_billed = True
     failure.details = details

@@ -1,5 +1,6 @@
 """What Chat Completions and Responses share: the OpenAI SDK's client, and batches."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -9,10 +10,13 @@ from typing import Any
 
 import httpx2
 import openai
+from pydantic_core import to_json
+from yarl import URL
 
 from proctor.config.models import ModelConfig
 from proctor.config.pricing import WEB_SEARCH
 from proctor.core.files import Json
+from proctor.providers import transport
 from proctor.providers.base import ProviderError, Rejected, Unusable
 from proctor.providers.jobs import EVERY_ITEM, Jobs, MissingResults, Results, json_lines
 from proctor.providers.usage import nested, tokens
@@ -35,6 +39,44 @@ class OpenAIWire(SdkWire):
         key = config.api_key() or "none"
         options = self.client_options(_withheld(config))
         self.client = openai.AsyncOpenAI(api_key=key, base_url=config.url, **options)
+        self._address: tuple[URL, dict[str, str]] | None = None
+        self._addressing = asyncio.Lock()
+
+    async def post(self, payload: Json, path: str | None = None) -> Any:
+        if path:
+            return await super().post(payload, path)
+        content = await self.post_bytes(to_json(payload), {})
+        try:
+            return json.loads(content)
+        except ValueError:
+            return content.decode(errors="replace")
+
+    async def post_bytes(self, content: bytes, headers: Mapping[str, str]) -> bytes:
+        """Send a request that is not streamed, as the SDK has addressed it, on the connections.
+
+        The SDK would work out the same address and headers for each request, and that takes four
+        times the CPU of sending it. Against a quick server, it would be half of the whole run.
+        """
+        url, usual_headers = self._address or await self._find_address()
+        own_headers = {name.lower(): value for name, value in headers.items()}
+        response = await self.connections.send("POST", url, usual_headers | own_headers, content)
+        if response.status >= 300:
+            await self._rehearse(response.for_sdk())  # The SDK raises its error for this response.
+        return await response.read()
+
+    async def _find_address(self) -> tuple[URL, dict[str, str]]:
+        async with self._addressing:
+            if not self._address:
+                request = await self._rehearse(httpx2.Response(200))
+                self._address = transport.addressed(request)
+        return self._address
+
+    async def _rehearse(self, response: httpx2.Response) -> httpx2.Request:
+        """Have the SDK post to the model and get `response`, offline. Return its request."""
+        stand_in = httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: response))
+        client = self.client.with_options(http_client=stand_in)
+        await client.post(self.path, body={}, cast_to=httpx2.Response)
+        return response.request
 
     async def events(self, payload: Json) -> AsyncGenerator[Any]:
         """Yield a stream's events, and DONE for `[DONE]`.

@@ -90,16 +90,11 @@ class Relay:
     async def _fetch(self, request: Request, assembly: Assembly, received: list[str]) -> Any:
         """Return the reply's body, and put its text in `received`."""
         async with self.wire.exchange(request) as silence:
-            response = await self.wire.client.post(
-                self.wire.path,
-                content=self.content,
-                options={"headers": {"Content-Type": JSON, **self.headers}},
-                cast_to=httpx2.Response,
-                stream=True,
-            )
             if not self.streams:
-                received.append((await response.aread()).decode(errors="replace"))
+                content = await self.wire.post_bytes(self.content, self.headers)
+                received.append(content.decode(errors="replace"))
                 return json.loads(received[0])
+            response = await self.wire.open_bytes(self.content, self.headers)
             async with contextlib.aclosing(_events(response)) as events:
                 await self._forward(events, assembly, received)
                 # The reply is whole and paid for. Nothing that goes wrong from here on may lose it.

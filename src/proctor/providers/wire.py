@@ -8,8 +8,10 @@ import asyncio
 import contextlib
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
+
+import httpx2
 
 from proctor.config.kwargs import OUTPUT_CAPS
 from proctor.config.models import ModelConfig
@@ -48,7 +50,8 @@ class Wire(ABC):
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
         self.streams = bool(config.kwargs.get("stream")) and not config.job_kind
-        self.http = transport.http_client()
+        self.connections = transport.Connections(config.url or "")
+        self.http = httpx2.AsyncClient(transport=self.connections, timeout=None)
         self._terms = refusals.Terms(self.streams, config.default_cap)
         """What the server is known to take, or else what the config asks for."""
 
@@ -175,7 +178,7 @@ class Wire(ABC):
             raise failure from error
         finally:
             transport.watching.reset(token)
-            await watch.aclose()
+            watch.close()
 
     def failure(self, error: Exception) -> ProviderError:
         return classify(error, self.config)
@@ -259,7 +262,7 @@ class SdkWire(Wire):
             "default_query": options.get("extra_query"),
             "http_client": self.http,
             "max_retries": 0,
-            "timeout": transport.TIMEOUT,
+            "timeout": None,
         }
 
     async def get(self, path: str, key: str = "status") -> Json:
@@ -267,6 +270,22 @@ class SdkWire(Wire):
 
     async def post(self, payload: Json, path: str | None = None) -> Any:
         return await self.client.post(path or self.path, body=payload, cast_to=object)
+
+    async def post_bytes(self, content: bytes, headers: Mapping[str, str]) -> bytes:
+        """Send the model a request that is JSON already, and return the whole response."""
+        response = await self.open_bytes(content, headers)
+        return await response.aread()
+
+    async def open_bytes(self, content: bytes, headers: Mapping[str, str]) -> httpx2.Response:
+        """Like `post_bytes`, but return once the response has begun."""
+        response: httpx2.Response = await self.client.post(
+            self.path,
+            content=content,
+            options={"headers": {"Content-Type": "application/json", **headers}},
+            cast_to=httpx2.Response,
+            stream=True,
+        )
+        return response
 
     async def open_stream(self, payload: Json) -> Any:
         return await self.client.post(

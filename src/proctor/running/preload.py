@@ -12,7 +12,7 @@ from proctor.running import child  # noqa: F401
 
 # The HTTP stack imports these on a first request, which would be once in every child.
 LAZY = {
-    "httpx2": ("httpcore2", "anyio._backends._asyncio", "truststore", "encodings.idna"),
+    "httpx2": ("anyio._backends._asyncio", "encodings.idna"),
     "openai": ("openai.lib._client_auth",),
     "anthropic": ("anthropic.lib._client_auth",),
 }
