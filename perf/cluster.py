@@ -88,7 +88,7 @@ def cpu_a_batch(judge: Judge, scheduler: int) -> list[float]:
 
 
 def work_out(test: float, batch: float, rate: float) -> None:
-    """The second table of docs/scaling.md. An APPS program's 20 tests make two batches."""
+    """Work out how many cores a cluster keeps busy. An APPS program's 20 tests make two batches."""
     report("batches a second", f"{1000 / batch:.0f}")
     report("cores busy: APPS, trivial tests", f"{10 * test / batch:.0f}")
     report("cores busy: APPS, tests of 100 ms", f"{10 * 100 / batch:.0f}")

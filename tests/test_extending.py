@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import shutil
 import sys
 
@@ -13,29 +12,18 @@ from proctor.benchmarks.arc.benchmark import Arc
 from proctor.config.benchmarks import make_experiment, register
 from proctor.plugin import Eval
 from tests.fake import Act, error
+from tests.manual import blocks, saved_files
 from tests.support import PRICE, ROOT, SAMPLES, finish
 
 EXAMPLE = ROOT / "docs/examples/arithmetic.py"
 DATA = EXAMPLE.with_suffix(".jsonl")
 REPLIES = {"eggs": "3 x 360 = 1,080.", "dusk": "It is 7.", "rope": "No idea."}
-
-
-def shown(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-ECHO = shown("extending.md")[-1]
+ECHO = saved_files("docs/providers.md")["echo.py"]
 
 
 @pytest.fixture
 def pupil(work):
     work.fake.script = lambda seen: Act(next(v for k, v in REPLIES.items() if k in seen.prompt))
-
-
-def test_the_docs_show_each_example_as_it_is():
-    pages = ("extending.md", "graders.md", "tools.md", "strategies.md", "arc3.md", "containers.md")
-    blocks = {block for page in pages for block in shown(page)}
-    assert {path.read_text() for path in EXAMPLE.parent.glob("*.py")} <= blocks
 
 
 def test_the_example_gets_the_launcher_resume_scorer_and_report(work, pupil):
@@ -153,7 +141,7 @@ def test_the_api_example_runs_inside_an_event_loop(work):
     names = {}
 
     async def notebook():
-        exec(shown("python.md")[0], names)
+        exec(blocks("docs/python.md")[0].text, names)
 
     asyncio.run(notebook())
     scores = names["scores"]

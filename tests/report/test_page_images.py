@@ -1,7 +1,5 @@
 """The manual's example with images, from a table to the page."""
 
-import re
-
 from playwright.sync_api import expect
 
 from tests.fake.pictures import picture
@@ -9,9 +7,7 @@ from tests.support import ROOT
 
 
 def test_a_prompts_image_is_drawn_where_there_is_room(work, page, monkeypatch):
-    manual = (ROOT / "docs/extending.md").read_text("utf-8")
-    example = re.search(r"### Tables and images.*?```python\n(.*?)```", manual, re.DOTALL)[1]
-    work.write("looks.py", example)
+    work.write("looks.py", (ROOT / "docs/examples/pictures.py").read_text("utf-8"))
     work.write("quiz/rows.csv", "id,question,answer,image\nteal,Which colour?,teal,a.jpg\n")
     work.write("quiz/a.jpg", picture("JPEG", (40, 30)))
     # The browser holds this thread's event loop.

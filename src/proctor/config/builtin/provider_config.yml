@@ -1,5 +1,5 @@
 # How to reach each provider, and how fast. A provider_config.yml in your working directory is laid
-# over this one, key by key. Every key is described in docs/configs.md.
+# over this one, key by key. Every key is described in docs/settings.md.
 #
 # `rate` is requests per `period` seconds. These are cautious: raise them to your account's limits.
 # They do not apply to a config that has its own base_url.
