@@ -32,7 +32,7 @@ JOBS = {
     ("openai", "batch"): "proctor.providers.openai_wire:Batches",
     ("openai/responses", "background"): "proctor.providers.openai_responses:Background",
     ("anthropic", "batch"): "proctor.providers.anthropic_messages:Batches",
-    ("gemini", "batch"): "proctor.providers.gemini:Batches",
+    ("gemini", "batch"): "proctor.providers.gemini_batches:Batches",
 }
 # These APIs validate their settings when they are built, so `check` builds them. The others pass
 # any setting on, so importing their SDKs early would only cost time.

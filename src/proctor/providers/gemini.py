@@ -1,9 +1,8 @@
-"""The Gemini API, and its batches."""
+"""The Gemini API."""
 
 import base64
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from functools import partial
+from collections.abc import AsyncGenerator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
@@ -19,7 +18,6 @@ from proctor.core.schema import validate
 from proctor.providers import schemas, tool_calls, transport
 from proctor.providers.base import ProviderError, Request, TryAgain, Unusable
 from proctor.providers.failures import BadBody, bad_call_ending
-from proctor.providers.jobs import EVERY_ITEM, Jobs, MissingResults, Results
 from proctor.providers.usage import nested, tokens
 from proctor.providers.wire import Wire, body_params, joined, origin
 
@@ -32,9 +30,6 @@ SIGNATURE = "thought_signature"
 CALL = "function_call"
 USUAL_ORDER = ("text", CALL)
 BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\.")
-ENDED = {"SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED"}
-# HTTP statuses for the gRPC codes that a batch item's error has.
-STATUSES = {3: 400, 5: 404, 7: 403, 9: 400, 16: 401}
 
 
 class GeminiAssembly:
@@ -359,59 +354,3 @@ def _parts(message: Message) -> list[Json]:
 def as_json(response: types.GenerateContentResponse) -> Json:
     added_by_sdk = {"sdk_http_response", "parsed"}
     return response.model_dump(mode="json", exclude_none=True, exclude=added_by_sdk)
-
-
-class Batches(Jobs[Gemini]):
-    operation = "batches.create"
-    max_items = 100_000
-    max_bytes = 18_000_000
-
-    async def create(self, payloads: Mapping[str, Json], tag: str) -> str:
-        requests = [
-            types.InlinedRequest(contents=p["contents"], config=p["config"], metadata={"key": item})
-            for item, p in payloads.items()
-        ]
-
-        async def send() -> Json:
-            job = await self.wire.client.aio.batches.create(
-                model=self.wire.config.model_name, src=requests, config={"display_name": tag}
-            )
-            return {"id": job.name or None}
-
-        return await self.start(send)
-
-    async def find(self, tag: str, size: int, since: float) -> list[str]:
-        config = types.ListBatchJobsConfig(page_size=100)
-        while True:
-            listing = partial(self.wire.client.aio.batches.list, config=config)
-            pager = await self.call("batches.list", listing)
-            ours = [job.name for job in pager.page if job.name and job.display_name == tag]
-            if ours or not (token := pager.config.get("page_token")):
-                return ours
-            config = types.ListBatchJobsConfig(page_size=100, page_token=token)
-
-    async def poll(self, job: str) -> Results | None:
-        return await self.call("batches.get", self._results, job)
-
-    async def _results(self, job: str) -> Results | None:
-        batch = await self.wire.client.aio.batches.get(name=job)
-        state = batch.state.value.partition("_STATE_")[2] if batch.state else None
-        if not state or state not in ENDED:
-            return None
-        results: Results = {}
-        for item in (batch.dest and batch.dest.inlined_responses) or ():
-            key = (item.metadata or {}).get("key", "")
-            if item.response:
-                results[key] = {"status": 200, "body": as_json(item.response)}
-            elif item.error:
-                body = {"error": item.error.model_dump(exclude_none=True)}
-                results[key] = {"status": STATUSES.get(item.error.code or 0, 500), "body": body}
-        if "" in results or ("SUCCEEDED" in state and not results):
-            raise MissingResults("The batch has ended, but its results are missing or have no keys")
-        if state != "SUCCEEDED":
-            error = {"message": f"{job} ended as {state}"}
-            results[EVERY_ITEM] = {"status": 500, "body": {"error": error}}
-        return results
-
-    async def delete(self, job: str) -> None:
-        await self.call("batches.delete", partial(self.wire.client.aio.batches.delete, name=job))
