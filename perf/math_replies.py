@@ -1,6 +1,11 @@
 """Grades ZeroEval's real replies to MATH problems, beside the totals that it published.
 
 python -m perf.math_replies ZeroEval/result_dirs [VERDICTS.json]
+
+ZeroEval (8c1485e) compares only the first number in the first "answer" field, so the verdicts
+differ on 305 of 30,692 replies. It alone passes 113 wrong answers that start with the right number,
+and 67 replies whose last answer is wrong. Proctor alone passes 68 replies that are not in JSON, and
+57 whose answer starts with another number or comes last.
 """
 
 import asyncio

@@ -74,6 +74,8 @@ def follow(work, page):
             for line in block.text.replace("\\\n", "").splitlines():
                 if result := _run(work, page, line, shell_variables):
                     results[line.partition("  #")[0].strip()] = result
+        else:
+            assert block.language == "text", f"Name this block's file: {block.text}"
     return results
 
 

@@ -1,6 +1,11 @@
 # One entry a language. `host` says how it runs with this machine's toolchain, and `images` how it
 # runs in ALE-Bench's image of each judge version that has it. Both are laid over the other fields,
 # which languages.py explains. `{name}` in a command stands for that one of its `tools`.
+#
+# These passed `self_test` on Debian 12, as tests/judge/test_languages.py repeats: g++ 12.2 and 16.2,
+# Python 3.11.7, PyPy 7.3.11, Rust 1.95, Bash 5.2, .NET 10.0, fish 3.6, gfortran 12.2, Go 1.19,
+# GHC 9.0, Node 20.20, TypeScript 4.8, Julia 1.12, Lean 4.33, OCaml 4.13 and Perl 5.36.
+# .NET needs /proc, so it fails under Landlock.
 
 cpp17: &cpp
   title: C++17

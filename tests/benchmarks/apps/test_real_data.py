@@ -1,4 +1,20 @@
-"""Against the verdicts of two other judges. docs/apps.md explains each disagreement."""
+"""Against the verdicts of two other judges, on 616 programs for 60 training problems.
+
+They are 186 human solutions, 120 wrong variants and 310 programs by models. The reference is
+hendrycks/apps at 362aedc. The control runs a program as a script, and compares tokens in order.
+All four verdicts agree on 566 programs. These are the others:
+
+                                                        strict  legacy  reference  control
+    21 correct, under a main guard                      pass    pass    fail       pass
+     1 correct, and calls os.getcwd                     pass    pass    fail       pass
+     1 correct, with fractions.gcd and a bare return    pass    pass    fail       fail
+     7 correct, with a top-level return or nonlocal     pass    pass    pass       fail
+     8 human, in another order where any is allowed     fail    pass    pass       fail
+     1 returns 0 where false is expected                fail    pass    pass       pass
+    11 under a main guard, in another order or number   fail    pass    fail       fail
+
+Patched to run main guards, the reference passes the last eleven too, though seven are wrong.
+"""
 
 import json
 

@@ -4,6 +4,17 @@
 that looks like a grid, and the last of the highest rank is the answer. A broken grid is ranked like
 any other, so that it hides earlier drafts instead of letting one through.
 
+- The answer is the last grid that is announced (as by `Answer:` or a box), opens a code fence,
+  spans several lines or has a line of its own.
+- A nested list in a sentence counts if it ends the reply, or if it is wider than a pair of
+  coordinates and no smaller than the grid before it.
+- An input, an example's output, a list of places and a comprehension never replace an answer. A
+  list in a program counts only if the top level prints it or assigns it to a name like `output`.
+- An announced grid is not replaced by one under another key, nor a boxed or final grid by a
+  smaller one, unless a word of correction such as "wait" comes between.
+- Any other later grid wins, even an unlabelled copy of the input. A table's row numbers are read
+  as cells, and tuples are not read.
+
 Replies can be megabytes of one repeated token, so no pattern here may rescan what it has
 passed: repeats are possessive, bounded, or followed by something that cannot fail. A group
 is repeated as `(?>(?:...)+)`, because `(?:...)++` matches wrongly before Python 3.11.5.
