@@ -115,9 +115,9 @@ def test_mathematics_is_compared_in_the_sandbox_within_a_cpu_limit(work, monkeyp
     monkeypatch.setattr(mathematics, "CPU_SECONDS", 4)
     table(
         work,
+        {"id": "tower", "question": "tower", "answer": r"\frac{1}{3}"},
         {"id": "same", "question": "same", "answer": r"\frac{\sqrt{2}}{2}"},
         {"id": "other", "question": "other", "answer": r"2\pi"},
-        {"id": "tower", "question": "tower", "answer": r"\frac{1}{3}"},
     )
     replies(
         work,
@@ -125,7 +125,8 @@ def test_mathematics_is_compared_in_the_sandbox_within_a_cpu_limit(work, monkeyp
         other=r"\boxed{2}",
         tower=r"\boxed{9^{9^{9^{9}}}}",
     )
-    assert "--match math" in ran(work, "--data_dir", "t.jsonl").out
+    in_turn = ["--judge-workers", 1, "--max-concurrency", 1]
+    assert "--match math" in ran(work, "--data_dir", "t.jsonl", *in_turn).out
     assert work.score()["score"] == 1
     shown = work.proctor("show", work.out, "--full").out
     assert "not shown to be equal in 4 s of CPU time" in shown
@@ -140,6 +141,33 @@ def test_a_fault_of_the_comparison_is_not_a_wrong_answer(work, monkeypatch):
     ran(work, "--data_dir", "t.jsonl")
     assert work.score()["score"] == 1
     assert len(work.fake.requests) == 1
+
+
+@pytest.mark.parametrize(("megabytes", "children"), [(0, 1), (400, 3)])
+@pytest.mark.slow
+def test_one_child_compares_until_it_has_grown(work, monkeypatch, megabytes, children):
+    hoarding = f"""
+hoard = []
+def is_equal(*_):
+    hoard.append(b"x" * {megabytes} * 2**20)
+    return len(hoard) == 1
+"""
+    setup = mathematics._setup() + hoarding
+    monkeypatch.setattr(mathematics, "_setup", lambda: setup)
+    table(work, *({"question": f"q{n}", "answer": rf"\sqrt{{{n}}}"} for n in range(3)))
+    work.fake.plays(Act(text=r"\boxed{2}"))
+    ran(work, "--data_dir", "t.jsonl", "--judge-workers", 1)
+    assert work.score()["score"] == children
+
+
+def test_a_comparison_that_is_killed_is_not_a_wrong_answer(work, monkeypatch):
+    setup = mathematics._setup() + "\ndef is_equal(*_): os.kill(os.getpid(), signal.SIGKILL)"
+    monkeypatch.setattr(mathematics, "_setup", lambda: setup)
+    table(work, {"question": "q", "answer": r"2^{-1}"})
+    work.fake.plays(Act(text=r"\boxed{0.5}"))
+    ended = work.run("--data_dir", "t.jsonl")
+    assert ended.code != 0
+    assert "math-verify ended with status -9" in ended.out + ended.err
 
 
 def test_comparisons_share_their_processes_and_end_them(work, monkeypatch):

@@ -119,9 +119,9 @@ class _Child:
 
     def rest(self, host: int) -> None:
         """Wait for the host. Kill the child if it wakes itself meanwhile, as no limit applies."""
-        self._cpu = self._usage()["cpu"]
+        self._cpu = _cpu_so_far()
         while not select.select([host], [], [], 1)[0]:
-            if self._usage()["cpu"] > self._cpu + 0.5:
+            if _cpu_so_far() > self._cpu + 0.5:
                 self._woke = True
                 watch.signal_all(self.pid, signal.SIGKILL)
 
@@ -151,7 +151,7 @@ class _Child:
             measured = time.monotonic()
             elapsed = elapsed + gap
             asleep = asleep + (0 if _wants_a_core() else gap)
-            used = self._usage()
+            used = self._usage(allowance["memory"])
             used |= {"cpu": used["cpu"] - self._cpu, "wall": max(asleep, elapsed / STARVED)}
             for limit in ("processes", "memory", "disk", "cpu", "wall"):
                 if used[limit] > allowance[limit]:
@@ -161,9 +161,16 @@ class _Child:
             if reply:
                 return {"broke": "channel"}
 
-    def _usage(self) -> dict[str, float]:
+    def _usage(self, most_memory: int) -> dict[str, float]:
         family = watch._descendants()
-        return watch._measure(family) | {"disk": watch._disk(self._folders, family)}
+        used = watch._measure(family, shares_pages=False)
+        if used["memory"] > most_memory:
+            used = watch._measure(family)
+        return used | {"disk": watch._disk(self._folders, family)}
+
+
+def _cpu_so_far() -> float:
+    return watch._measure(watch._descendants(), shares_pages=False)["cpu"]
 
 
 def _wants_a_core() -> bool:

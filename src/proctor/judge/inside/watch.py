@@ -99,10 +99,11 @@ def _stat(pid: int) -> list[bytes]:
     return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
-def _measure(family: list[int]) -> dict[str, float]:
+def _measure(family: list[int], *, shares_pages: bool = True) -> dict[str, float]:
+    """Without `shares_pages`, which is slow, a page counts once for each process that has it."""
     owners = family
     shares = {}
-    if len(family) > 1:
+    if shares_pages and len(family) > 1:
         owners = [pid for pid in family if not _uses_parents_memory(pid)]
         shares = {pid: _share(pid) for pid in owners}
     # When a fork ends, the others' shares grow, so its own share must not be added too. Its size
