@@ -169,7 +169,7 @@ def _options(entry: _Entry, settings: RunSettings) -> Json:
         if key in _OWN_KEYS:
             continue
         name = names.get(_as_key(str(key)))
-        if not name and _as_key(str(key)) in leaves(RunSettings) | leaves(Matrix):
+        if not name and _as_key(str(key)) in {*leaves(RunSettings), *leaves(Matrix)}:
             raise UsageError(f"{key} is for the whole command. Give it on the command line.")
         if not name:
             raise UsageError(

@@ -3,6 +3,7 @@
 A field that is declared with `group` holds further options. Users never see that nesting.
 """
 
+import functools
 import inspect
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -90,7 +91,8 @@ def group(kind: type["Options"], *, only: Collection[str] | None = None) -> Any:
     return field
 
 
-def leaves(kind: type["Options"], path: tuple[str, ...] = ()) -> dict[str, Leaf]:
+@functools.lru_cache
+def leaves(kind: type["Options"], path: tuple[str, ...] = ()) -> Mapping[str, Leaf]:
     """List a class's options by name: first its own, then those of its groups."""
     found: dict[str, Leaf] = {}
     for base in kind.__mro__:

@@ -1,5 +1,7 @@
 """Read a user's YAML and validate it, with errors that point at the key to mend."""
 
+import copy
+import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -62,11 +64,7 @@ _Loader.add_implicit_resolver(
 def read_yaml(path: Path) -> Any:
     text = read_text(path, limit=MB)
     try:
-        _check_size(text)
-        document = yaml.load(text, _Loader)
-        if is_deeper(document, MAX_YAML_DEPTH):  # Aliases can nest more deeply than the text does.
-            raise RecursionError
-        return document
+        return copy.deepcopy(_parse(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         near = "".join(text.split("\n")[max(line - 2, 0) : line])
@@ -82,6 +80,16 @@ def read_yaml(path: Path) -> Any:
             f"{path} has over {MAX_YAML_VALUES:,} values or {MAX_YAML_DEPTH} levels, counting "
             "what its aliases repeat. Use fewer aliases or less nesting."
         ) from None
+
+
+@functools.lru_cache(maxsize=16)
+def _parse(text: str) -> Any:
+    """Cached, since every run in a process reads the same built-in files."""
+    _check_size(text)
+    document = yaml.load(text, _Loader)
+    if is_deeper(document, MAX_YAML_DEPTH):  # Aliases can nest more deeply than the text does.
+        raise RecursionError
+    return document
 
 
 def _check_size(text: str) -> None:
