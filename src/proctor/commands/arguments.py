@@ -2,20 +2,33 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
+from proctor.commands import brief_help
+from proctor.commands.brief_help import Group
 from proctor.config.benchmarks import offered, read_settings
+from proctor.config.strategies import is_general
 from proctor.config.suites import suite_benchmarks
 from proctor.core.errors import UsageError
 from proctor.core.options import Options, flag_of, is_list, kinds, leaves, spellings
 
-Group = tuple[str, dict[str, FieldInfo]]
+
+class _WantsHelp(Exception):
+    pass
+
+
+class _Help(argparse.Action):
+    """Stops at `--help`, which a parser with fewer options then answers."""
+
+    def __call__(self, *_: Any, **__: Any) -> None:
+        raise _WantsHelp
 
 
 class _Once(argparse.Action):
@@ -73,13 +86,46 @@ def metavar(field: FieldInfo) -> str | None:
     return flag.metavar or choices or named
 
 
-def parse(settings: type[Options], arguments: Sequence[str], prog: str, description: str) -> Any:
+def parse(
+    settings: type[Options],
+    arguments: Sequence[str],
+    prog: str,
+    description: str,
+    common: Sequence[str] = (),
+) -> Any:
+    """Read a command line into `settings`. `common` names the options that `--help` shows."""
     own = leaves(settings)
     named = _named_plugins(settings, arguments if "benchmark" in own else [])
     with contextlib.redirect_stdout(sys.stderr):  # A plug-in may print, and JSON may follow.
         others = suite_benchmarks(named.suite) if "suite" in own else []
         listed = list(groups(settings, named.benchmark, named.strategy, others))
-    parser = argparse.ArgumentParser(prog, "%(prog)s [options]", description)
+    parser = _parser(prog, description, listed, own)
+    try:
+        parsed = parser.parse_args(_spelled_out(arguments, listed))
+    except _WantsHelp:
+        taken = [name for _, fields in listed for name in fields]
+        shown = [brief_help.common_options(settings, common)]
+        shown += _named_options(named, others, taken if "options" in own else [])
+        brief = _parser(prog, description, shown, own)
+        brief.epilog = _more_help(prog, taken, shown)
+        brief.print_help()
+        brief.exit()
+    return read_settings(settings, vars(parsed), others)
+
+
+def _parser(
+    prog: str, description: str, listed: Sequence[Group], own: Collection[str]
+) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog,
+        "%(prog)s [options]",
+        description,
+        formatter_class=functools.partial(argparse.HelpFormatter, max_help_position=30),
+        argument_default=argparse.SUPPRESS,
+        add_help=False,
+    )
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help=argparse.SUPPRESS)
+    parser.add_argument("--help-all", action="help", help=argparse.SUPPRESS)
     for heading, fields in listed:
         group = parser.add_argument_group(heading)
         for name, field in fields.items():
@@ -93,17 +139,43 @@ def parse(settings: type[Options], arguments: Sequence[str], prog: str, descript
                 parser.usage = f"{parser.usage} {name}"
                 details["metavar"] = name
                 details["nargs"] = _positional_count(field)
-            group.add_argument(*flags, default=argparse.SUPPRESS, **details)
-    parsed = parser.parse_args(_spelled_out(arguments, listed))
-    return read_settings(settings, vars(parsed), others)
+            group.add_argument(*flags, **details)
+    return parser
+
+
+def _named_options(
+    named: argparse.Namespace, others: Sequence[str], taken: Sequence[str]
+) -> Iterator[Group]:
+    """Yield the options of the benchmarks and the strategy that a command line names, each once."""
+    if not taken:
+        return
+    benchmarks = [named.benchmark] if named.benchmark else map(brief_help.benchmark_of, named.data)
+    left = set(taken)
+    for benchmark in filter(None, [*benchmarks, *others]):
+        heading, fields = brief_help.benchmark_options(benchmark, named.strategy, left)
+        left -= fields.keys()
+        yield heading, fields
+    if is_general(named.strategy):
+        yield brief_help.strategy_options(named.strategy, left)
+
+
+def _more_help(prog: str, taken: Sequence[str], shown: Sequence[Group]) -> str | None:
+    if len(taken) == sum(len(fields) for _, fields in shown):
+        return None
+    more = f"`{prog} --help-all` lists all {len(taken)} options."
+    if len(shown) == 1 and "benchmark" in taken:
+        more += " To see a benchmark's own, name it: `--benchmark apps --help`."
+    return more
 
 
 def _named_plugins(settings: type[Options], arguments: Sequence[str]) -> argparse.Namespace:
-    """Look for --benchmark, --strategy and --suite, since their plug-ins may bring more flags."""
+    """Look for the flags that name a benchmark or a strategy, since those bring more flags."""
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--benchmark", nargs="?")
     finder.add_argument("--strategy", nargs="?")
     finder.add_argument("--suite", action="extend", nargs="*", default=[])
+    data_flags = ("--datasets", "--data_dir", "--task_dir")
+    finder.add_argument(*data_flags, dest="data", action="extend", nargs="*", default=[])
     found, _ = finder.parse_known_args(_spelled_out(arguments, list(groups(settings))))
     return found
 
@@ -145,6 +217,7 @@ def _spelled_out(arguments: Sequence[str], listed: Sequence[Group]) -> list[str]
     """
     fields = {name: field for _, group in listed for name, field in group.items()}
     whole = {flag.replace("_", "-"): flag for n, f in fields.items() for flag in spellings(n, f)}
+    whole["--help-all"] = "--help-all"
     options = [spellings(name, field) for name, field in fields.items()] + [["--help"]]
     positionals = [f for n, f in fields.items() if not spellings(n, f)[0].startswith("-")]
 

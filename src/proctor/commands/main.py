@@ -15,27 +15,51 @@ from proctor.core.files import NO_ROOM
 from proctor.core.version import __version__
 from proctor.report.console import checking_output, complain
 
+# The options that `--help` shows, for the commands that have too many to show all.
+_RUN = (
+    "model base_url set config datasets benchmark limit dry_run pilot max_cost max_concurrency "
+    "update"
+)
+_ONE_RUN = (
+    "config data_dir save_submission_dir task_list_file benchmark limit dry_run max_cost "
+    "max_concurrency update"
+)
+_MATRIX = (
+    "configs datasets data_dir run_name save_submission_root benchmark limit dry_run max_cost "
+    "max_concurrency update"
+)
+_TASK = "task_id config data_dir save_submission_dir benchmark print_submission dry_run max_cost"
+_WRAP = "command model base_url set config save_submission_dir max_cost max_concurrency"
+_SCORE = (
+    "submission_dir task_dir results_dir benchmark print_logs group_by rejudge reparse reprice "
+    "fail_under json_file"
+)
+_REPORT = "root html card markdown csv attempts_csv json_file no_transcripts group_by datasets"
+_JUDGE = "predictions data_dir benchmark output self_check limit sandbox judge_workers json_file"
 
-def _command(options: str, function: str, summary: str) -> registry.Command:
+
+def _command(options: str, function: str, summary: str, common: str = "") -> registry.Command:
     paths = f"proctor.commands.options:{options}", f"proctor.commands.{function}"
-    return registry.Command(*paths, summary)
+    return registry.Command(*paths, summary, common)
 
 
 COMMANDS = {
     "demo": _command("Demo", "demo:demo", "Run and score the samples, offline."),
-    "run": _command("Run", "run:run", "Run models on datasets, or resume a run."),
+    "run": _command("Run", "run:run", "Run models on datasets, or resume a run.", _RUN),
     "status": _command("Status", "status:status", "Show runs' progress and scores."),
-    "task": _command("Task", "run:task", "Run one task."),
-    "wrap": _command("Wrap", "wrap:wrap", "Give another harness the cap and the record."),
+    "task": _command("Task", "run:task", "Run one task.", _TASK),
+    "wrap": _command("Wrap", "wrap:wrap", "Give another harness the cap and the record.", _WRAP),
     "merge": _command("Merge", "merge:merge", "Join the folders of a run's shards."),
-    "score": _command("Score", "score:score", "Score a run against its dataset."),
-    "report": _command("Report", "report:report", "Rank every run, as a table or a page."),
+    "score": _command("Score", "score:score", "Score a run against its dataset.", _SCORE),
+    "report": _command("Report", "report:report", "Rank every run, as a table or a page.", _REPORT),
     "view": _command("View", "report:view", "Browse runs in a local page that updates live."),
     "compare": _command("Compare", "compare:compare", "Test the difference between two runs."),
     "show": _command("Show", "show:show", "Draw tasks and their attempts in the terminal."),
     "logs": _command("Logs", "logs:logs", "Read or follow the logs."),
     "validate": _command("Validate", "score:validate", "Check a run against its dataset."),
-    "judge": _command("JudgeFile", "judge:judge", "Judge programs that were made elsewhere."),
+    "judge": _command(
+        "JudgeFile", "judge:judge", "Judge programs that were made elsewhere.", _JUDGE
+    ),
     **registry.commands(),
     "doctor": _command("Doctor", "doctor:doctor", "Check which sandboxes and toolchains work."),
     "models": _command("ListModels", "models:show", "List the configs, prices and keys."),
@@ -45,9 +69,11 @@ COMMANDS = {
 # The old scripts in the repository's root and in cli/.
 SCRIPTS = {
     "main": COMMANDS["task"],
-    "run_all": _command("RunAll", "run:run_one", "Run one config on a dataset, or resume."),
-    "run_configs": _command("Run", "run:run_matrix", COMMANDS["run"].summary),
-    "scoring": _command("ScoreWhole", "score:score", COMMANDS["score"].summary),
+    "run_all": _command(
+        "RunAll", "run:run_one", "Run one config on a dataset, or resume.", _ONE_RUN
+    ),
+    "run_configs": _command("Run", "run:run_matrix", COMMANDS["run"].summary, _MATRIX),
+    "scoring": _command("ScoreWhole", "score:score", COMMANDS["score"].summary, _SCORE),
 }
 
 
@@ -61,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "proctor",
         "%(prog)s COMMAND [options]",
         f"Benchmark language models.\n\ncommands:\n{listing}",
-        "`proctor COMMAND --help` lists a command's options.",
+        "`proctor COMMAND --help` lists a command's common options, and `--help-all` every one.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"proctor {__version__}")
@@ -101,7 +127,8 @@ def _parse_and_run(command: registry.Command, arguments: Sequence[str], prog: st
     from proctor.report.output import writing
     from proctor.store.manifest import command_line
 
-    chosen = parse(pkgutil.resolve_name(command.options), arguments, prog, command.summary)
+    settings = pkgutil.resolve_name(command.options)
+    chosen = parse(settings, arguments, prog, command.summary, command.common.split())
     outer = command_line.set([*prog.split(), *arguments])
     try:
         with writing(chosen):

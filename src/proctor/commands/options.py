@@ -58,7 +58,7 @@ class TaskSelection(Selection):
 
 
 class TaskResuming(Resuming):
-    """One task"""
+    """Resuming"""
 
     overwrite_submission: bool = switch(
         "set the old submission aside and ask afresh", "--overwrite_submission"

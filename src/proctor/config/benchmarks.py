@@ -213,7 +213,7 @@ def offered(
     if not (holder and issubclass(holder.owner, WithBenchmarkOptions)):
         return {}
     takes = holder.owner.takes
-    reserved = {*leaves(MatrixSettings), "help"}
+    reserved = {*leaves(MatrixSettings), "help", "help_all"}
     groups = [registry.load(n, o) for n, p in registry.packages().items() for o in p.options]
     if source and _means_plugin(source):
         own = _plugin(source)
@@ -232,6 +232,19 @@ def offered(
         group: {name: f for name, f in group.model_fields.items() if _is_taken(f, takes)}
         for group in groups
     }
+
+
+def options_of(name: str, strategy: str | None = None) -> type[Options]:
+    """Return the class of a benchmark's options, which may depend on its strategy."""
+    entry = None if _means_plugin(name) else registry.benchmarks()[name.lower()]
+    if not entry:
+        kind = _plugin(name)
+    elif entry.choose:
+        kind = pkgutil.resolve_name(entry.choose)({"strategy": strategy})
+    else:
+        kind = _built_in(entry)
+    options: type[Options] = kind.Options
+    return options
 
 
 def _is_taken(field: FieldInfo, takes: Takes) -> bool:

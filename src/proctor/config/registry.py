@@ -13,6 +13,8 @@ class Command(NamedTuple):
     options: str
     function: str
     summary: str
+    common: str = ""
+    """The names of the options that `--help` shows. By default, all but the benchmarks'."""
 
 
 class Demo(NamedTuple):
@@ -104,9 +106,9 @@ def benchmarks() -> dict[str, Entry]:
 
 def commands() -> dict[str, Command]:
     return {
-        name: Command(path(folder, options), path(folder, function), summary)
+        name: one._replace(options=path(folder, one.options), function=path(folder, one.function))
         for folder, package in packages().items()
-        for name, (options, function, summary) in package.commands.items()
+        for name, one in package.commands.items()
     }
 
 

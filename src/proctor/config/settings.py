@@ -5,14 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from proctor.config.assignments import read_assignments
 from proctor.core.errors import UsageError
@@ -196,7 +189,7 @@ class Limits(Options):
 
 
 class Resuming(Options):
-    """What to run"""
+    """Resuming"""
 
     allow_mixed: bool = switch(
         "resume a folder made with another config or prompt; reports mention the mix",
@@ -219,7 +212,7 @@ class Resuming(Options):
 
 
 class Output(Options):
-    """What to run"""
+    """Output"""
 
     save_submission_dir: Path | None = option(
         None,
@@ -276,26 +269,36 @@ class Derived:
     metrics_name: str | None = None
 
 
-class Matrix(Options):
-    """Several runs at once"""
+class NamedModels(Options):
+    """Models without a config file"""
 
     model: tuple[str, ...] = option(
         (),
-        "a model by name, such as vllm/smol, with no config needed; may be repeated",
+        "a model by name, such as openai/gpt-5.2 or vllm/smol; may be repeated",
         metavar="PROVIDER/NAME",
         action="append",
     )
     base_url: str | None = option(None, "send the models' requests to this address", metavar="URL")
     set: Json = option(
         {},
-        "change a setting of the models, such as temperature=0.3; may be repeated",
+        "change a model setting, such as temperature=0.3 or pricing.input=2; may be repeated",
         metavar="KEY=VALUE",
         action="append",
     )
+
+    @field_validator("set", mode="before")
+    @classmethod
+    def _read_set(cls, given: Any) -> Any:
+        return read_assignments(given, "set")
+
+
+class Matrix(NamedModels):
+    """Several runs at once"""
+
     configs: tuple[str, ...] = option((), "run each of these configs on each dataset", "--configs")
     datasets: Annotated[tuple[str, ...], Pairs] = option(
         (),
-        "each is a path, a known dataset's name, or NAME=PATH; NAME may be like v2/eval",
+        "each is a name such as gsm8k, a path, or NAME=PATH; NAME may be like v2/eval",
         "--datasets",
         metavar="DATASET",
     )
@@ -324,10 +327,10 @@ class Matrix(Options):
         "--save_submission_root --save-submission-root",
     )
 
-    @field_validator("set", "sweep", mode="before")
+    @field_validator("sweep", mode="before")
     @classmethod
-    def _assignments(cls, given: Any, info: ValidationInfo) -> Any:
-        return read_assignments(given, str(info.field_name))
+    def _read_sweep(cls, given: Any) -> Any:
+        return read_assignments(given, "sweep")
 
 
 class MatrixSettings(Options):
@@ -348,25 +351,12 @@ class MatrixSettings(Options):
         return self
 
 
-class WrapSettings(Options):
+class WrapSettings(NamedModels):
     """What to wrap"""
 
     command: tuple[str, ...] = option((), "the program and its arguments, after --", "command")
     config: str | None = option(None, "a model config's name", "--config")
     configs: tuple[str, ...] = option((), "serve each of these configs", "--configs")
-    model: tuple[str, ...] = option(
-        (),
-        "a model by name, such as vllm/smol, with no config needed; may be repeated",
-        metavar="PROVIDER/NAME",
-        action="append",
-    )
-    base_url: str | None = option(None, "send the models' requests to this address", metavar="URL")
-    set: Json = option(
-        {},
-        "change a setting of the models, such as pricing.input=2; may be repeated",
-        metavar="KEY=VALUE",
-        action="append",
-    )
     save_submission_dir: Path = option(
         SUBMISSIONS / "wrap", "where the calls are recorded", "--save_submission_dir --output_dir"
     )
@@ -387,11 +377,6 @@ class WrapSettings(Options):
     port: Annotated[int, Field(ge=0, le=65535)] = option(0, "its port (default: any free one)")
     verbose: bool = switch("print every log record", "--verbose")
     files: ConfigFiles = group(ConfigFiles)
-
-    @field_validator("set", mode="before")
-    @classmethod
-    def _assignments(cls, given: Any) -> Any:
-        return read_assignments(given, "set")
 
 
 class OnDataset(OnBenchmark):

@@ -37,7 +37,11 @@ def is_general(source: object) -> bool:
 def option_classes(source: object) -> list[type[Options]]:
     """Return the options of the built-in strategies, and of the user's if `source` is a file."""
     own = [str(source)] if plugins.is_file(str(source)) else []
-    return [StrategyChoice, *(_options(_module(name)) for name in (*own, *BUILT_IN))]
+    return [StrategyChoice, *map(options_of, (*own, *BUILT_IN))]
+
+
+def options_of(source: str) -> type[StrategyOptions]:
+    return _options(_module(source))
 
 
 def make_strategy(source: str, values: Mapping[str, Any]) -> Strategy:

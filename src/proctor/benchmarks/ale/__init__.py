@@ -7,7 +7,11 @@ PACKAGE = Package(
     options=["options:AleOptions"],
     commands={
         "ale": Command(
-            "options:AleSettings", "command:ale", "Run ALE-Bench into its result tree, or resume."
+            "options:AleSettings",
+            "command:ale",
+            "Run ALE-Bench into its result tree, or resume.",
+            "model_config_path config data_dir root_path reference problem_ids_type problem_ids "
+            "code_language n_repeated_sampling n_self_refine dry_run max_cost",
         )
     },
     downloads={"ale": "dataset:fetch"},
