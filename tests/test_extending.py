@@ -49,7 +49,9 @@ def test_a_changed_prompt_is_refused_after_finished_tasks(work, pupil):
     flags = ("--data_dir", DATA, "--benchmark", "mine.py")
     assert work.run(*flags, "--limit", 1).code == 0
     work.write("mine.py", EXAMPLE.read_text().replace("plain number", "bare number"))
-    assert (work.run(*flags).code, len(work.fake.requests)) == (1, 1)
+    refused = work.run(*flags)
+    assert (refused.code, len(work.fake.requests)) == (1, 1)
+    assert "holds replies to other requests" in refused.err
 
 
 def test_a_manifest_from_elsewhere_runs_no_code(work, pupil, monkeypatch):

@@ -130,6 +130,7 @@ def test_cost_limit_refuses_to_start(work):
     _, high = estimate(work.run("--dry-run"))
     run = work.run("--cost-limit", high * 0.9)
     assert (run.code, work.fake.requests) == (1, [])
+    assert "--cost-limit" in run.err
     assert work.run("--cost-limit", 0, "--skip-preflight", "--limit", 1).code == 0
     assert work.run("--cost-limit", high).code == 0
 

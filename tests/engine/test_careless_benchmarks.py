@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shutil
 import time
 from dataclasses import replace
@@ -48,6 +49,14 @@ def cli(work, *flags):
     return finish(work.fork("run", "--config", "fake", *FLAGS, *flags))
 
 
+def refusal(work, *flags):
+    """The error of a run that must be refused before it buys anything."""
+    bought = len(work.fake.requests)
+    ended = cli(work, *flags)
+    assert (ended.code, len(work.fake.requests)) == (1, bought), ended.out
+    return ended.out
+
+
 def test_a_step_after_a_caught_outage_is_not_kept(work):
     async def solve(self, problem, ctx):
         text = ""
@@ -70,8 +79,9 @@ def test_a_call_after_a_caught_outage_does_not_jam_the_folder(work):
 
     work.fake.plays(error(500), Act("fine"))
     assert run(benchmark(solve)).state == "incomplete"
-    run(benchmark(solve))
     assert run(benchmark(solve)).state == "done"
+    picks = [seen.prompt for seen in work.fake.requests if "Pick" in seen.prompt]
+    assert picks == ["Pick one of ['fine', 'fine']"]
 
 
 def test_a_step_that_raised_and_was_caught_in_solve_can_be_resumed(work):
@@ -86,10 +96,11 @@ def test_a_step_that_raised_and_was_caught_in_solve_can_be_resumed(work):
         return (await ctx.ask("two", "Go on.")).text
 
     work.fake.plays(Act(), error(500), Act())
-    run(benchmark(solve))
+    assert run(benchmark(solve)).state == "incomplete"
     up.append("The tool works.")
-    run(benchmark(solve))
+    assert run(benchmark(solve)).state == "incomplete"
     assert run(benchmark(solve)).state == "done"
+    assert [seen.prompt for seen in work.fake.answered] == ["The tool works.", "Go on."]
 
 
 def test_a_step_that_raised_in_grade_is_named_with_its_cure(work):
@@ -118,17 +129,15 @@ def test_an_edited_prompt_is_refused_when_samples_are_added(work):
     write(work)
     assert cli(work).code == 0
     write(work, prompt="Newer")
-    cli(work, "--samples", 2)
-    assert {seen.prompt.split()[0] for seen in work.fake.requests} == {"Old"}
+    assert "3 tasks have changed (a, b, c)" in refusal(work, "--samples", 2)
 
 
 def test_an_edited_prompt_is_refused_after_a_run_with_nothing_to_do(work):
     write(work)
     assert cli(work, "--limit", 1).code == 0
     write(work, prompt="Newer")
-    cli(work, "--limit", 1)
-    cli(work)
-    assert {seen.prompt.split()[0] for seen in work.fake.requests} == {"Old"}
+    assert "1 task has changed (a)" in refusal(work, "--limit", 1)
+    assert "1 task has changed (a)" in refusal(work)
 
 
 def test_an_edited_prompt_is_refused_in_a_notebook(work):
@@ -139,8 +148,9 @@ def test_an_edited_prompt_is_refused_in_a_notebook(work):
         return benchmark(solve, ids="ab", __module__="a_notebook")
 
     run(kind("Old"), limit=1)
-    with pytest.raises(proctor.ProctorError):
+    with pytest.raises(proctor.ProctorError, match=r"1 task has changed \(a\)"):
         run(kind("New"))
+    assert len(work.fake.requests) == 1
 
 
 def test_a_step_in_grade_follows_a_reparsed_result(work):
@@ -153,10 +163,10 @@ def test_a_step_in_grade_follows_a_reparsed_result(work):
     work.fake.plays(Act("4."))
     assert run(benchmark(ask_once, grade)).score().score == 0
     scores = proctor.score("out", benchmark=benchmark(stripped, grade), reparse=True)
-    assert scores.score == 1 or not scores.complete
+    assert (scores.score, scores.complete) == (1, True)
 
 
-def test_an_edited_assistant_turn_is_another_request(work):
+def test_an_edited_assistant_turn_is_another_request(work, capsys):
     async def solve(self, problem, ctx):
         first = await ctx.ask("first", "Count.")
         for said in ("one", "two"):
@@ -165,17 +175,18 @@ def test_an_edited_assistant_turn_is_another_request(work):
         return True
 
     assert run(benchmark(solve)).state == "incomplete"
+    assert "The call sample/1/again was made with another request" in capsys.readouterr().out
 
 
-def test_a_parameter_given_as_a_keyword_is_refused(work):
+def test_a_parameter_given_as_a_keyword_is_refused(work, capsys):
     async def solve(self, problem, ctx):
         return (await ctx.ask("only", "Hi", temperature=0, system="Be brief.")).text
 
     assert (run(benchmark(solve)).state, work.fake.requests) == ("incomplete", [])
+    assert "unexpected keyword argument 'temperature'" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("value", [float("inf"), 7**6000], ids=["inf", "long"])
-def test_an_odd_result_is_read_back_as_it_was_or_refused(work, value):
+def giving(value):
     async def solve(self, problem, ctx):
         await ask_once(self, problem, ctx)
         return value
@@ -183,10 +194,18 @@ def test_an_odd_result_is_read_back_as_it_was_or_refused(work, value):
     async def grade(self, result, answer, ctx):
         return result == value
 
-    run(benchmark(solve, grade))
-    again = run(benchmark(solve, grade))
-    assert len(work.fake.requests) == 1
-    assert again.state != "done" or again.score().score == 1
+    return benchmark(solve, grade)
+
+
+def test_an_infinite_result_is_read_back_as_it_was(work):
+    assert run(giving(float("inf"))).state == "done"
+    assert (result(), proctor.score("out").score) == (float("inf"), 1)
+
+
+def test_a_number_too_long_to_save_is_refused_and_its_reply_is_kept(work, capsys):
+    assert run(giving(7**6000)).state == "incomplete"
+    assert "The result of solve cannot be kept as JSON" in capsys.readouterr().out
+    assert (run(giving(7)).state, len(work.fake.requests)) == ("done", 1)
 
 
 def test_half_a_surrogate_pair_in_a_result(work):
@@ -228,7 +247,7 @@ def test_rejudge_leaves_a_stored_result_alone(work):
 
 
 @needs_sandbox
-def test_a_rejudge_that_could_not_be_done_says_so(work):
+def test_a_rejudge_saves_a_verdict_that_a_later_request_quoted_and_buys_nothing(work):
     async def solve(self, problem, ctx):
         source = await ask_once(self, problem, ctx)
         judged = await ctx.judge(Program(language="script", source=source), Prints("4"))
@@ -237,9 +256,11 @@ def test_a_rejudge_that_could_not_be_done_says_so(work):
 
     work.fake.plays(Act("import time; print(time.time())"))
     run(benchmark(solve, languages=["script"]))
-    before = Path("out/t.json").read_text()
+    printed = re.compile(r'"output": "([\d.]+)')
+    before = printed.findall(Path("out/t.json").read_text())
     scores = proctor.score("out", rejudge=True)
-    assert scores.problems or Path("out/t.json").read_text() != before
+    assert printed.findall(Path("out/t.json").read_text()) > before
+    assert (scores.problems, len(work.fake.requests)) == ([], 2)
 
 
 def test_an_option_that_is_a_set_resumes(work):
@@ -258,22 +279,27 @@ def test_paths_in_a_list_option_stand_for_their_content(work):
     work.write("shot.txt", "one")
     assert cli(work, "--shots", "shot.txt", "--limit", 1).code == 0
     work.write("shot.txt", "two")
-    assert cli(work, "--shots", "shot.txt").code == 1
+    assert "another experiment: --shots was" in refusal(work, "--shots", "shot.txt")
 
 
 @pytest.mark.parametrize(
-    ("base", "option"),
+    ("base", "option", "said"),
     [
-        ("", "words: int = 1"),
-        ("Eval.Options", "help: bool = False"),
-        ("Eval.Options", "pattern: type = int"),
-        ("Eval.Options", "words: int = Field(1, alias='length')"),
+        ("", "words: int = 1", "write `class Options(Eval.Options)`"),
+        ("Eval.Options", "help: bool = False", "help is one of Proctor's options"),
+        ("Eval.Options", "help_all: bool = False", "help_all is one of Proctor's options"),
+        ("Eval.Options", "pattern: type = int", "Use what JSON can hold"),
     ],
 )
-def test_odd_options_give_no_traceback(work, base, option):
+def test_options_that_cannot_work_are_refused(work, base, option, said):
     write(work, base=base, option=option)
-    ended = cli(work)
-    assert work.score()["score"] == 3 if ended.code == 0 else "error: " in ended.out
+    assert said in refusal(work)
+
+
+def test_an_option_may_have_an_alias(work):
+    write(work, option="words: int = Field(1, alias='length')")
+    assert cli(work, "--words", 2).code == 0
+    assert work.score()["score"] == 3
 
 
 def test_a_key_in_a_plug_in_providers_error_reaches_no_file(work):
@@ -288,7 +314,8 @@ def test_a_key_in_a_plug_in_providers_error_reaches_no_file(work):
     work.model(provider="mine")
     run(benchmark(ask_once))
     files = [path for path in work.path.rglob("*") if path.is_file()]
-    assert files and not [path for path in files if KEY.encode() in path.read_bytes()]
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+    assert "400 for /v1?key=[key]" in Path("logs/fake/t.jsonl").read_text()
 
 
 def test_an_edited_prompt_is_refused_while_its_batch_is_pending(work):
@@ -302,8 +329,7 @@ def test_an_edited_prompt_is_refused_while_its_batch_is_pending(work):
     process.wait()
     work.fake.jobs_end = True
     write(work, prompt="Newer")
-    cli(work)
-    assert {seen.prompt.split()[0] for seen in work.fake.requests} == {"Old"}
+    assert "1 task has changed (a)" in refusal(work)
 
 
 async def first_of(ctx, *work):

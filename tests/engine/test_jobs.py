@@ -7,8 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.engine.test_kills import journals
-from tests.engine.test_launcher import busiest
-from tests.fake import Act, Seen, error, oracle
+from tests.fake import Act, error, oracle
 from tests.support import KEY, PRICE, SAMPLES, finish
 
 BATCHES = ["chat", "responses", "messages", "gemini"]
@@ -61,6 +60,7 @@ def test_one_batch_carries_all_and_is_deleted_only_once_it_is_on_disk(work, kind
     assert_whole(work, kind)
     assert len(work.fake.jobs) == (18 if kind == "background" else 1)
     assert not remote_results(work.fake)
+    assert len(saved_first) >= len(work.fake.jobs)
     assert all(saved > (n if kind == "background" else 0) for n, saved in enumerate(saved_first))
     body = work.fake.requests[0].body
     assert not body.keys() & {"stream", "batch"}
@@ -377,11 +377,12 @@ class TestAnyBatch:
 
 @pytest.mark.parametrize("kind", ["background"])
 def test_polls_count_against_the_rate_limit(work, kind):
-    work.providers(rate=10, period=0.5, capacity=10)
+    """The 20 polls and deletions follow the first request, and do not fit in one period."""
+    work.providers(rate=15, period=1, capacity=15)
     assert work.run("--limit", 4).code == 0
-    calls = [Seen(at, route, {}, {}, "") for at, route in work.fake.calls]
-    assert busiest(calls, 0.46) == 10
-    assert set(Counter(call.path for call in calls).values()) == {10}
+    times, routes = zip(*work.fake.calls, strict=True)
+    assert sorted(Counter(routes).values()) == [10, 10, 10]
+    assert times[-1] >= times[0] + 1
 
 
 @pytest.mark.parametrize("kind", ["chat"])

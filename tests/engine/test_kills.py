@@ -56,7 +56,7 @@ def test_killed_again_and_again_it_asks_only_for_what_was_in_flight(work):
     assert results["outcomes"]["attempts"]["solved"] == 160
     assert results["total_cost"] == pytest.approx(160 * PRICE)
     assert len(work.fake.requests) - 160 <= results["lost_calls"] <= kills * width
-    assert all(journal.is_exported for journal in journals(work))
+    assert {journal.is_exported for journal in journals(work)} == {True}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

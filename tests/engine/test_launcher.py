@@ -1,15 +1,17 @@
 """Real processes that share one ledger, as the server sees them."""
 
-import bisect
 import os
 import signal
 import threading
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from proctor.calls.limits import ledger
+from proctor.calls.limits.pace import Pace
 from proctor.core.replies import Usage
 from proctor.store.folder import Folder
 from tests.fake import Act, error, oracle
@@ -31,11 +33,6 @@ def matrix(work, configs, *flags, tasks=6, fresh=False, **options):
 def alone(work, name, *flags):
     work.model(name, model_name=name)
     return work.fork("run", "--config", name, "--save_submission_dir", name, *flags)
-
-
-def busiest(requests, period):
-    times = sorted(seen.at for seen in requests)
-    return max(bisect.bisect_left(times, at + period) - n for n, at in enumerate(times))
 
 
 def models(requests):
@@ -79,21 +76,35 @@ def test_a_matrix_writes_the_usual_layout_and_ends_with_its_scores(work):
     assert "all $0.0440" in shown
 
 
-@pytest.mark.slow
-def test_processes_share_the_rate_fairly_however_they_were_started(work):
-    """Retries count too. The fake shares its cores with the test, hence the slack in the period."""
-    work.providers(rate=10, period=0.5)
-    work.fake.script = lambda seen: Act(fault="500" if len(work.fake.requests) % 7 == 0 else None)
-    work.model("c", model_name="c")
-    processes = [matrix(work, ["a", "b"], tasks=25), alone(work, "c", "--data_dir", "tasks")]
-    assert [finish(process).code for process in processes] == [0, 0]
+@linux_only
+def test_processes_share_the_rate_fairly_however_they_were_started(work, monkeypatch):
+    """The ledger's clock moves on by one turn whenever all three processes wait for it."""
+    enqueue = Pace.enqueue
+
+    def noting(pace, waiter, load, back_in, limit):
+        enqueue(pace, waiter, load, back_in, limit)
+        if len(pace.queue) == 3:
+            work.write(f"all-wait/{pace.used(limit).requests}", "")
+
+    def clock():
+        return 0.021 * len(list(work.path.glob("turns/*")))
+
+    monkeypatch.setattr(Pace, "enqueue", noting)
+    monkeypatch.setattr(ledger, "time", SimpleNamespace(monotonic=clock))
+    work.providers(rate=5000, period=100, capacity=1)
     requests = work.fake.requests
-    assert busiest(requests, 0.46) <= 10
-    names = [seen.body["model"] for seen in requests]
-    start = max(map(names.index, "abc"))
-    end = len(names) - max(map(names[::-1].index, "abc"))
-    shares = models(requests[start:end]).values()
-    assert min(shares) >= 0.8 * max(shares) > 5
+    work.fake.script = lambda seen: error(500) if len(requests) in (2, 3, 4) else Act()
+    work.model("c", model_name="c")
+    matrix(work, ["a", "b"], tasks=4)
+    alone(work, "c", "--data_dir", "tasks")
+    for turn in range(1, 23):
+        work.fake.wait_for((work.path / f"all-wait/{turn}").exists)
+        work.fake.wait_for(lambda turn=turn: len(requests) >= turn)
+        assert len(requests) == turn, "a request, such as a retry, did not wait for its turn"
+        work.write(f"turns/{turn}", "")
+    names = [seen.body["model"] for seen in requests[1:22]]
+    assert sorted(names[:3]) == ["a", "b", "c"]
+    assert names == names[:3] * 7
 
 
 def test_another_endpoint_or_an_own_limit_is_another_budget(work):
@@ -167,19 +178,21 @@ def test_a_killed_holder_frees_its_slots_and_claims(work):
 def test_a_torn_ledger_is_taken_as_a_full_window(work, damage):
     work.providers(rate=2, period=1, capacity=2)
     work.run("--task_id", "mirror")
-    (ledger,) = (work.path.parent / "state").glob("*/ledger-1/*")
-    ledger.write_bytes(damage(ledger.read_bytes()))
+    (file,) = (work.path.parent / "state").glob("*/ledger-1/*")
+    file.write_bytes(damage(file.read_bytes()))
+    torn = time.monotonic()
     assert work.run("--task_id", "gravity").code == 0
-    assert busiest(work.fake.requests, 1) == 2
+    assert work.fake.requests[2].at >= torn + 1
 
 
 @pytest.mark.parametrize("jump", [-1e6, 1e6])
 def test_a_change_of_the_date_changes_nothing(work, jump, monkeypatch):
     work.providers(rate=2, period=1, capacity=2)
+    began = time.monotonic()
     work.run("--task_id", "mirror")
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + jump)
     assert work.run("--task_id", "gravity").code == 0
-    assert busiest(work.fake.requests, 1) == 2
+    assert work.fake.requests[2].at >= began + 1
 
 
 def test_the_same_run_started_twice_shares_the_tasks(work):

@@ -150,6 +150,7 @@ class TestEveryFormat:
     @pytest.mark.parametrize("broken", ['{"a":', '{"a": NaN}', "[1]"])
     def test_broken_arguments_are_kept_and_can_be_answered(self, work, wire, stream, broken):
         reply = ask(work, Act("", tools=[("add", broken)]), stream=stream, **ENTRIES[wire])
+        assert [request.name for request in reply.tool_requests] == ["add"]
         if wire != "gemini" and (stream or "NaN" not in broken):
             assert reply.tool_requests[0].arguments == broken
         if wire != "gemini" or "NaN" not in broken:

@@ -242,7 +242,7 @@ def test_submissions_without_their_record_do_not_answer_other_questions(quiz):
     shutil.rmtree(quiz.work.out / ".proctor")
     quiz.edit("What is 2 + 10", "What is 3 + 9", "sums.jsonl")
     scored = quiz.work.score("--benchmark", "quiz.py", "--task_dir", "sums.jsonl")
-    assert scored["accuracy"] < 1 or "--update" in scored["printed"].out + scored["printed"].err
+    assert scored["accuracy"] == 3 / 4
     assert "1 task has changed (q2)" in quiz.refusal()
     assert quiz.finish("--update") == ["Think. What is 3 + 9?"]
 

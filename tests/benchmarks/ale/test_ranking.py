@@ -35,7 +35,7 @@ def test_performance_follows_the_lines_between_knots():
         ),
     ):
         assert {rank: performance([*rows.items()], rank) for rank in expected} == expected
-    with pytest.raises(ProctorError):
+    with pytest.raises(ProctorError, match="rank"):
         performance([(1, 3200), (2, 200)], 2.01)
 
 

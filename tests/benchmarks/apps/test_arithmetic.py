@@ -106,25 +106,21 @@ def test_examples_in_a_statement(statement, function, found):
     assert ([*zip(tests.inputs, tests.outputs, strict=True)] if tests else []) == found
 
 
-def test_no_statement_upsets_the_search_for_examples():
+NOISE = ["Input", "Output", ":", "\n", "\n", "-----", "Example", "f(", ")", "==", "1", "[", "\0"]
+
+
+@pytest.mark.parametrize(
+    ("function", "example", "found"),
+    [
+        (None, "-----Example-----\nInput\n7 8\nOutput\n9\n-----Note-----", ("7 8\n", "9\n")),
+        ("f", "f(7, [8]) == 9", ([7, [8]], [9])),
+    ],
+)
+def test_no_noise_around_an_example_hides_it(function, example, found):
     dice = random.Random(0)
-    pieces = [
-        "Input",
-        "Output",
-        ":",
-        "\n",
-        "\n",
-        "-----",
-        "Example",
-        "f(",
-        ")",
-        "==",
-        "1",
-        "[",
-        "\0",
-    ]
-    for _ in range(1000):
-        statement = "".join(dice.choices(pieces, k=30))
-        for function in (None, "f"):
-            tests = examples(Problem(statement, "", function, None))
-            assert tests is None or len(tests.inputs) == len(tests.outputs) > 0
+    broken = ["f(1, [) == 1", "f(\0) == 1", "f(x) == 1", "Input: (\nOutput: 1", "Sample Input"]
+    for _ in range(300):
+        before, after = ("".join(dice.choices(NOISE, k=15)) for _ in range(2))
+        statement = "\n".join([before, dice.choice(broken), example, after])
+        tests = examples(Problem(statement, "", function, None))
+        assert found in zip(tests.inputs, tests.outputs, strict=True)

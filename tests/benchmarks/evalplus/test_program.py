@@ -113,6 +113,8 @@ PIECES = [HEAD, BODY, "```python\n", "```\n", "@", "(", "\0", "\r", "\f", ";", "
 
 
 @given(st.lists(st.sampled_from([*PIECES, *DEMONSTRATIONS, "\n", "nonlocal x\n"]), max_size=8))
-def test_any_reply_gives_a_program_or_none(pieces):
-    program = function_program("".join(pieces), PROMPT, "longest")
-    assert program is None or program.source.strip()
+def test_no_reply_raises_and_none_hides_a_program_before_it(pieces):
+    reply = "".join(pieces)
+    function_program(reply, PROMPT, "longest")
+    program = function_program(f"```python\n{HEAD}{BODY}```\nAs for {reply!a}", PROMPT, "longest")
+    assert BODY.rstrip() in program.source

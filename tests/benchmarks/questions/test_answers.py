@@ -78,11 +78,13 @@ PIECES = ["Answer:", "\\boxed{", "}", "9", ",", ".", "/", "e", "-", "A", " ", "(
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from([1, 500]))
-def test_no_reply_raises(piece, times):
+def test_no_reply_raises_and_none_hides_a_last_answer(piece, times):
     reply = piece * times
     answers.same_number(answers.read_number(reply) or "", "1")
-    assert answers.read_letter(reply, ["x", "y"]) in (None, "A", "B")
+    answers.read_letter(reply, ["x", "y"])
     assert (answers.read_math(reply) or "") in reply
+    assert answers.read_letter(f"{reply}\nAnswer: B", ["x", "y"]) == "B"
+    assert answers.read_math(f"{reply}\nSo \\boxed{{x + 1}}") == "x + 1"
 
 
 @given(st.integers(-(10**30), 10**30))
