@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import contextvars
-import gc
 import os
 import pkgutil
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from proctor.config.benchmarks import read_settings, register
 from proctor.config.matrix import is_matrix
 from proctor.config.settings import MatrixSettings, ScoreSettings
 from proctor.config.suites import suite_benchmarks
+from proctor.core.collector import collecting_rarely
 from proctor.core.errors import ProctorError as ProctorError
 from proctor.core.errors import UsageError, printable, suggest
 from proctor.core.files import Json
@@ -37,8 +37,6 @@ from proctor.store.status import State
 PathLike = str | os.PathLike[str]
 S = TypeVar("S", bound=Options)
 T = TypeVar("T")
-RARELY = 100_000
-"""New objects between two passes of the garbage collector."""
 
 
 class Scores:
@@ -240,22 +238,8 @@ async def _awaited(work: Callable[[Json], T], options: Json) -> T:
 def _embedded(work: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
     context = contextvars.copy_context()
     context.run(embedded.set, embedded.get() or Future())
-    with _collecting_rarely():
+    with collecting_rarely():
         return context.run(work, *arguments, **keywords)
-
-
-@contextlib.contextmanager
-def _collecting_rarely() -> Generator[None]:
-    """Spare a large run the garbage collector's many passes over its dataset and the SDKs."""
-    threshold, *older = gc.get_threshold()
-    if not 0 < threshold < RARELY:  # It is off, or another call has seen to it.
-        yield
-        return
-    gc.set_threshold(RARELY, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(threshold, *older)
 
 
 def _run(options: Json) -> Run:

@@ -2,9 +2,11 @@
 
 import json
 import signal
+import threading
 
 import pytest
 
+from proctor.running.task_queue import HAND, TaskQueue
 from tests.fake import Act
 from tests.support import PRICE, ROOT, finish
 
@@ -12,9 +14,11 @@ TASKS = 600
 EAGER = """
 import sys
 from proctor.commands.main import main
+from proctor.core import open_files
 from proctor.running import sharing
+open_files.MAX_IN_FLIGHT = 50
 sharing.cores = lambda: 3
-sharing.BUSY = sharing.FEWEST_FINISHED = sharing.WORTHWHILE_SECONDS = sharing.START_SECONDS = 0
+sharing.BUSY = sharing.FEWEST_FINISHED = sharing.WORTHWHILE_SECONDS = 0
 sharing.LOOK_SECONDS = 0.01
 if __name__ == '__main__':
     sys.exit(main(sys.argv[1:]))
@@ -27,9 +31,18 @@ COMMAND += ("--data_dir", "sums.jsonl", "--json", "ended.json")
 def start(work):
     rows = [{"id": n, "question": f"Question {n}", "answer": 4} for n in range(TASKS)]
     work.write("sums.jsonl", "\n".join(map(json.dumps, rows)))
-    work.fake.plays(Act("4"))
+    all_started = threading.Event()
+    work.fake.plays(Act("4", hold=all_started))
     program = (work.write("eager.py", EAGER),)
-    return lambda *flags: work.fork(*COMMAND, *flags, program=program)
+
+    def start(*flags):
+        """Start a run. The first gets no reply until it has all its processes."""
+        process = work.fork(*COMMAND, *flags, program=program)
+        work.fake.wait_for(lambda: processes(work) >= 3)
+        all_started.set()
+        return process
+
+    return start
 
 
 def processes(work):
@@ -64,10 +77,19 @@ def test_one_cap_holds_for_all_the_processes(work, start):
 def test_an_interrupt_reaches_all_the_processes(work, start):
     work.providers(rate=100, period=1)
     process = start()
-    work.fake.wait_for(lambda: processes(work) == 3)
     process.send_signal(signal.SIGTERM)
     assert finish(process).code == 130
     assert len(work.fake.requests) < TASKS
     work.providers()
     assert finish(start()).code == 0
     assert_whole(work)
+
+
+def test_each_shared_task_is_dealt_once(tmp_path):
+    ids = [str(number) for number in range(3 * HAND + 5)]
+    leader = TaskQueue(ids, None)
+    helper = TaskQueue((), leader.share("run", tmp_path / "taken"))
+    drawn = [queue.draw() for queue in (helper, leader, helper, leader, helper, leader)]
+    assert drawn == [True] * 4 + [False] * 2
+    assert sorted([*leader.ids, *helper.ids], key=int) == ids
+    assert len(helper.ids) == 2 * HAND

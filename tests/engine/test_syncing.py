@@ -8,7 +8,7 @@ import pytest
 
 from proctor.store.atomic import write_atomic
 from proctor.store.record_files import RecordWriter
-from proctor.store.syncing import sync
+from proctor.store.syncing import GroupSync
 
 
 @pytest.fixture
@@ -36,28 +36,19 @@ def test_lines_written_together_share_one_sync(writer, monkeypatch):
     assert (file.st_ino, file.st_size) == (writer.path.stat().st_ino, 100)
 
 
-def test_files_written_together_have_their_folder_synced_once(monkeypatch):
-    synced = []
-    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+def test_a_failure_reaches_its_whole_group_and_no_later_one():
+    failures = [OSError(5, "Input/output error")]
+
+    async def sync():
+        if failures:
+            raise failures.pop()
 
     async def together():
-        await asyncio.gather(*(sync(folder=Path()) for _ in range(20)))
+        group = GroupSync(sync)
+        first = await asyncio.gather(group.wait(), group.wait(), return_exceptions=True)
+        return [*map(type, first)], await group.wait()
 
-    asyncio.run(together())
-    assert synced == [Path().stat().st_ino]
-
-
-def test_a_failure_or_a_cancellation_reaches_no_other_file_of_the_batch():
-    Path("there").touch()
-
-    async def together():
-        tasks = [asyncio.create_task(sync(Path(name))) for name in ("there", "gone", "there")]
-        await asyncio.sleep(0)
-        tasks[0].cancel()
-        return await asyncio.gather(*tasks, return_exceptions=True)
-
-    kinds = [type(outcome) for outcome in asyncio.run(together())]
-    assert kinds == [asyncio.CancelledError, FileNotFoundError, type(None)]
+    assert asyncio.run(together()) == ([OSError, OSError], None)
 
 
 def test_a_file_that_cannot_be_synced_leaves_the_old_one(monkeypatch):
@@ -71,8 +62,7 @@ def test_a_file_that_cannot_be_synced_leaves_the_old_one(monkeypatch):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"file": "old"}
 
 
-@pytest.mark.parametrize("kind", ["line", "folder"])
-def test_what_comes_while_a_group_is_syncing_waits_for_its_own_sync(writer, monkeypatch, kind):
+def test_what_comes_while_a_group_is_syncing_waits_for_its_own_sync(writer, monkeypatch):
     events = []
     begun = threading.Event()
     may_end = threading.Event()
@@ -83,7 +73,7 @@ def test_what_comes_while_a_group_is_syncing_waits_for_its_own_sync(writer, monk
         events.append("synced")
 
     async def save(name):
-        await (write_durably(writer, b"line\n") if kind == "line" else sync(folder=Path()))
+        await write_durably(writer, b"line\n")
         events.append(name)
 
     async def write():
@@ -125,7 +115,6 @@ def test_a_sync_does_not_wait_for_the_threads_that_a_plug_in_has_taken(writer):
         busy = asyncio.gather(*(asyncio.to_thread(released.wait, 20) for _ in range(32)))
         await asyncio.sleep(0)
         await write_durably(writer, b"line\n")
-        await sync(folder=Path())
         released.set()
         return await busy
 

@@ -1,10 +1,10 @@
 """One named request of a task, and what each try at it writes to the journal and the log."""
 
 import contextlib
-import math
+import os
 import time
-import uuid
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -44,11 +44,15 @@ class TaskClock:
         if self.expired:
             raise TaskTimeout(f"The task passed --max-task-timeout ({self.limit:g} s)")
 
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Count the time in a block, and raise TaskTimeout in it when the limit is reached."""
+        return self._timed(self.limit) if self.limit else contextlib.nullcontext()
+
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncGenerator[None]:
+    async def _timed(self, limit: float) -> AsyncGenerator[None]:
         self._tick(+1)
         try:
-            async with awake.timeout((self.limit or math.inf) - self.elapsed):
+            async with awake.timeout(limit - self.elapsed):
                 yield
         except TimeoutError:
             self.expired = True
@@ -88,7 +92,7 @@ class Try:
 
     call: Call
     provider: Provider
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def __post_init__(self) -> None:
@@ -143,7 +147,7 @@ class Try:
         job = bill.jobs.get(self.call.name)  # It may hold an earlier run's request.
         failed_cost = sum((cost for _, cost in charged), Cost())
         return Reply(
-            **dict(completion) | {"usage": usage},
+            **vars(completion) | {"usage": usage},
             request_id=self.id,
             started=self.began,
             ended=self.now,

@@ -155,14 +155,13 @@ class ModelClient:
             call.messages,
             # What looks like a hang may be a slow reply, and cutting it short costs money.
             timeout=self.config.timeout * 2 ** min(call.hangs, 2),
+            on_send=functools.partial(self.gate.sent, permit),
             on_resend=functools.partial(self.gate.admit_again, call.messages, call.config, permit),
             on_refusal=self.gate.admit_unbilled,
             labels=call.log.context | call.labels,
             partial=call.partial,
             payload=payload,
         )
-        if ticket := permit.ticket:
-            request = replace(request, on_send=functools.partial(self.gate.ledger.sent, ticket))
         async with self.stop.in_flight.guard():
             completion, response = await self.provider.complete(request)
         refuse_blank(completion)

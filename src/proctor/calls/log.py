@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,15 @@ from proctor.store.atomic import Appender
 SCHEMA_VERSION = 1
 LOGGER = "proctor.engine"
 
-_render = structlog.processors.JSONRenderer(serializer=json.dumps)
+_ENCODER = json.JSONEncoder(default=repr, check_circular=False)  # `json.dumps` makes one each time.
+_render = structlog.processors.JSONRenderer(serializer=lambda entry, **_: _ENCODER.encode(entry))
 
 
 def log_context(config: ModelConfig) -> Json:
     return {"config": config.name, "provider": config.provider, "model": config.model_name}
 
 
-@dataclass(frozen=True)
+@dataclass
 class TaskLog:
     path: Path
     run_id: str
@@ -37,9 +37,8 @@ class TaskLog:
     """Called with each entry that `record` writes, so that it can be printed."""
     logged: Logged = field(default_factory=Logged)
 
-    @cached_property
-    def _file(self) -> Appender:
-        return Appender(self.path)
+    def __post_init__(self) -> None:
+        self.file = Appender(self.path)
 
     def record(self, level: str, message: str, **fields: Any) -> None:
         record = {"level": level, "logger": LOGGER, "message": self.redact(message)}
@@ -52,5 +51,5 @@ class TaskLog:
     def _write(self, entry: Json) -> Json:
         entry = {"timestamp": datetime.now(UTC).isoformat(), "run_id": self.run_id} | entry
         with contextlib.suppress(OSError):  # A log that cannot be written must not cost a reply.
-            self._file.append(self.redact(str(_render(None, "", entry))))
+            self.file.append(self.redact(str(_render(None, "", entry))))
         return entry

@@ -4,7 +4,8 @@ import ipaddress
 import math
 import os
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
@@ -155,6 +156,13 @@ class ModelConfig(Strict):
                 raise ValueError(f"write {key} as {key.lower().replace('-', '_')}.")
         return own | {"kwargs": check_kwargs(merged)}
 
+    def __copy__(self) -> Self:
+        """Copy the config without its cached properties, since the copy is about to be changed."""
+        config = super().__copy__()
+        for name in vars(self).keys() - type(self).model_fields.keys():
+            del vars(config)[name]
+        return config
+
     def with_key(self, key: str | None) -> "ModelConfig":
         config = self.model_copy()
         config._key = key
@@ -169,12 +177,12 @@ class ModelConfig(Strict):
         config._defaults = defaults
         return config
 
-    @property
+    @cached_property
     def defaults(self) -> Json:
         """The settings that the user left to Proctor. A config from a file has none."""
         return self._defaults
 
-    @property
+    @cached_property
     def default_cap(self) -> int | None:
         """The output cap, if Proctor chose it. Such a cap may be lowered to suit the server."""
         return next(filter(None, map(self._defaults.get, OUTPUT_CAPS)), None)
@@ -188,11 +196,11 @@ class ModelConfig(Strict):
         config._output_schema = output_schema
         return config
 
-    @property
+    @cached_property
     def function_tools(self) -> tuple[ToolSpec, ...]:
         return self._tools
 
-    @property
+    @cached_property
     def output_schema(self) -> Json | None:
         """The JSON Schema that the reply's text must follow."""
         return self._output_schema
@@ -212,7 +220,7 @@ class ModelConfig(Strict):
         config._defaults = {k: v for k, v in self._defaults.items() if k not in replaced}
         return config
 
-    @property
+    @cached_property
     def params(self) -> Json:
         """The settings that shape the reply."""
         return {key: value for key, value in self.kwargs.items() if key not in TRANSPORT_KEYS}
@@ -222,14 +230,14 @@ class ModelConfig(Strict):
         """`kwargs` as it may be stored: with no headers or query, and with keys hidden."""
         return dict(sealed({k: v for k, v in self.kwargs.items() if k not in CREDENTIAL_KEYS}))
 
-    @property
+    @cached_property
     def body(self) -> Json:
         """The request's settings: the provider's defaults, then `params`, then `extra_body`."""
-        params = self.params
+        params = dict(self.params)
         extra_body = params.pop("extra_body", None) or {}
         return self.endpoint.params | params | extra_body
 
-    @property
+    @cached_property
     def job_kind(self) -> str | None:
         return next((kind for kind in ("batch", "background") if self.kwargs.get(kind)), None)
 
@@ -237,7 +245,7 @@ class ModelConfig(Strict):
     def is_agent(self) -> bool:
         return self.endpoint.api in ("claude-agent", "codex")
 
-    @property
+    @cached_property
     def max_output_tokens(self) -> int | None:
         caps = map(self.body.get, OUTPUT_CAPS)
         return max((cap for cap in caps if isinstance(cap, int) and cap > 0), default=None)
@@ -255,7 +263,7 @@ class ModelConfig(Strict):
     def limit(self) -> RateLimit:
         return self.rate_limit or self.endpoint
 
-    @property
+    @cached_property
     def timeout(self) -> float:
         """How many seconds of silence mean that a request hangs."""
         if isinstance(own := self.kwargs.get("timeout"), int | float):
@@ -315,7 +323,7 @@ class ModelConfig(Strict):
         """Remove this config's credentials from text. Servers quote them in error messages."""
         return redacted(self.secrets, text)
 
-    @property
+    @cached_property
     def multipliers(self) -> dict[str, float]:
         """The factor on the standard price for each service tier whose price is known."""
         own = self.pricing.multipliers if self.pricing else {}

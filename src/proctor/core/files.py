@@ -300,6 +300,7 @@ def as_file_name(name: str) -> str:
     return _UNSAFE_NAME.sub("_", name)
 
 
+@functools.lru_cache(2048)  # Each of a task's files asks.
 def file_stem(task_id: str) -> str:
     """Return the stem of a task's files: its id, or a safe form of the id with a hash added."""
     if is_safe_name(task_id) and task_id != RESULTS:

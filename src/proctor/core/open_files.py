@@ -3,8 +3,8 @@
 import sys
 
 MAX_IN_FLIGHT = 1000
-FILES_PER_TASK = 3
-"""A claim, a slot and a socket."""
+FILES_PER_TASK = 4
+"""A claim, a slot, a log and a socket."""
 FILES_PER_WORKSPACE = 4
 SPARE_FILES = 200
 """Half are for idle sockets and files that are open briefly. The other half are for workspaces."""

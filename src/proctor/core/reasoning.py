@@ -53,6 +53,8 @@ def without_reasoning(text: str) -> str:
     The blank space that sets the answer off from the reasoning goes too. Where taking reasoning
     out would glue two words together, a line break stands in its place.
     """
+    if not _has_marker(text):
+        return text
     # Taking one marker out can uncover another, such as a bare `final` at the start.
     for _ in range(_MAX_PASSES):
         if (shorter := _verbatim(_visible(text))) == text:
@@ -122,10 +124,13 @@ def _trim_start(text: str) -> str:
     return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
 
 
+def _has_marker(text: str) -> bool:
+    return any(sign in text for sign in _SIGNS) and bool(_ANY_MARKER.search(text))
+
+
 def _visible(text: str) -> list[_Piece]:
     """Split a reply at its markers, and return the pieces that are not reasoning."""
-    has_marker = any(sign in text for sign in _SIGNS) and _ANY_MARKER.search(text)
-    markers = _without_mentions(list(_markers(text)) if has_marker else [])
+    markers = _without_mentions(list(_markers(text)) if _has_marker(text) else [])
     starts = [marker.start() for marker in markers] + [len(text)]
     pieces = [_Piece(None, "", text[: starts[0]])]
     thinking: list[str] = []  # The open reasoning tags, outermost first.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from proctor.core.cases import Judgement
 from proctor.core.errors import ProctorError
@@ -138,7 +138,7 @@ class Signed(BaseModel, defer_build=True):
     task_id: str
     config: str | None = None
     model: str | None = None
-    params: Json = {}
+    params: Json = Field(default_factory=dict)
     prompt: str | None = None
 
     @classmethod
@@ -164,9 +164,9 @@ class Signed(BaseModel, defer_build=True):
 
 
 class _RecordFile(Signed):
-    results: Json = {}
+    results: Json = Field(default_factory=dict)
     calls: dict[str, RecordedCall] = {}
-    steps: Json = {}
+    steps: Json = Field(default_factory=dict)
     verdicts: list[Judgement] = []
     seconds: list[float] = []
 

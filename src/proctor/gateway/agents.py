@@ -111,9 +111,8 @@ class AgentClient(ModelClient):
             logged = Try(replace(call, journal=Journal(call.journal.task_id)), self.provider)
             logged.started(self.provider.payload(call.messages))
             call.tries += 1
-            request = Request(call.messages, self.config.timeout)
-            if permit.ticket:
-                request = replace(request, on_send=partial(self.gate.ledger.sent, permit.ticket))
+            on_send = partial(self.gate.sent, permit)
+            request = Request(call.messages, self.config.timeout, on_send)
             journal = SessionJournal(call.journal, call.name)
             try:
                 async with call.clock.running(), self.stop.in_flight.guard():

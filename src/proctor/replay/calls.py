@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 
 from proctor.core.attempts import Question
 from proctor.core.context import NoReply, TooLong
@@ -21,29 +20,27 @@ async def answer(scope: Scope, asked: Question, labels: Mapping[str, int]) -> Re
     trace = scope.trace
     journal = scope.session.journal
     name = scope.full_name(asked.name)
-    hashed = cache(
-        lambda: request_hash(asked, in_full=bool(scope.graded))
-    )  # A plan seldom needs it.
+    hashed = request_hash(asked, in_full=bool(scope.graded))
     if scope.graded:
-        name = _grading_name(scope, f"{name}@{hashed()}", asked.role)
+        name = _grading_name(scope, f"{name}@{hashed}", asked.role)
     question = replace(asked, name=name)
     gap = f"call {name}"
     is_retry = gap in trace.gaps and question in trace.questions
     if trace.is_tainted(but_for=gap if is_retry else ""):
         raise NoReply
     job = journal.bill.jobs.get(name)
-    if job and job.request_hash not in (None, hashed()):
+    if job and job.request_hash not in (None, hashed):
         raise trace.note_fault(changed_request(name))
 
     if name not in journal.record.calls:
         if trace.skipped:
             raise trace.note_fault(trace.skipped)
         if journal.reusable:
-            journal.reuse(name, hashed())
+            journal.reuse(name, hashed)
     if name not in journal.record.calls and (buyer := trace.buyer):
         all_labels = {**trace.labels, **labels}
         with contextlib.suppress(NoReply):
-            await scope.once(f"call {name}", lambda: buyer.buy(question, hashed(), all_labels))
+            await scope.once(f"call {name}", lambda: buyer.buy(question, hashed, all_labels))
 
     call = journal.record.calls.get(name)
     # Another tool may have kept a call's cost and result, and not its reply.
@@ -57,7 +54,7 @@ async def answer(scope: Scope, asked: Question, labels: Mapping[str, int]) -> Re
     if is_retry:
         trace.questions.remove(question)
         trace.gaps.discard(gap)
-    if call.request_hash and call.request_hash != hashed():
+    if call.request_hash and call.request_hash != hashed:
         raise trace.note_fault(changed_request(name))
     return _use(scope, question, call)
 

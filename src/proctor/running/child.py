@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from proctor.calls.client import cannot_write
 from proctor.calls.stop import interrupts, on_interrupt
 from proctor.config.plugins import import_file
+from proctor.core.collector import collecting_rarely, frozen
 from proctor.core.errors import ProctorError
 from proctor.core.private import keep_private
 from proctor.running.runner import Runner
@@ -58,7 +59,8 @@ def main(pipe: Pipe, job: bytes, environment: dict[str, str]) -> None:
     # The fork server may be older than the launcher's environment.
     os.environ.clear()
     os.environ.update(environment)
-    asyncio.run(_run(pipe, job))
+    with collecting_rarely():
+        asyncio.run(_run(pipe, job))
 
 
 async def _run(pipe: Pipe, job: bytes) -> None:
@@ -80,7 +82,7 @@ async def _run(pipe: Pipe, job: bytes) -> None:
         status = runner.status
         listen(pipe, lambda give_up: runner.stop.interrupt(give_up=give_up), orphaned)
         # Ctrl-C also reaches the launcher, which alone decides whether it is the second one.
-        with on_interrupt(runner.stop.interrupt):
+        with on_interrupt(runner.stop.interrupt), frozen():
             block_interrupts(False)
             await runner.run()
             block_interrupts(True)

@@ -21,6 +21,7 @@ from proctor.core.tasks import Dataset, TaskList
 from proctor.running.changes import Changes
 from proctor.running.estimate import Estimate
 from proctor.running.projection import Sample, Size, project
+from proctor.running.task_queue import Share
 from proctor.scoring.run_score import RunScore
 from proctor.scoring.runs import Run
 from proctor.scoring.scorer import score_so_far
@@ -70,8 +71,8 @@ class Plan:
 
     containers: set[ContainerSetup] = field(default_factory=set)
     """The containers that the tasks in `todo` are known to want."""
-    is_share: bool = False
-    """Whether this is a part of a run that another process leads."""
+    share: Share | None = None
+    """Set if this process only helps with the tasks of a run that another process leads."""
     dataset_stamp: object = None
     """The state of the files of a dataset that is read task by task, when it was opened."""
 

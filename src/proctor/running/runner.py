@@ -2,18 +2,12 @@
 
 import asyncio
 import contextlib
-import json
-import sys
 import time
-import traceback
-from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from proctor.calls.call import TaskClock
 from proctor.calls.client import ModelClient, cannot_write
 from proctor.calls.connect import Connector
 from proctor.calls.jobs.job import JobStore
@@ -25,38 +19,32 @@ from proctor.calls.log import TaskLog, log_context
 from proctor.calls.stop import Stop, Stopped
 from proctor.config.benchmarks import open_dataset
 from proctor.config.models import redacted
-from proctor.config.plugins import own_code
 from proctor.core.containers import container_ids
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json, file_stem
 from proctor.core.open_files import capacity
 from proctor.core.reads import edited
-from proctor.core.record import Layout, Origin
-from proctor.core.tasks import Task
 from proctor.judge.judge import Judge
 from proctor.judge.lasting.engine import Labelled
 from proctor.judge.lasting.pool import ContainerPool
 from proctor.judge.lasting.waiting import sweep
 from proctor.judge.workspaces import Workspaces
-from proctor.replay.replay import Replay
-from proctor.replay.session import CannotReplay, GaveUp, Session
-from proctor.running.changes import names_to_restart
 from proctor.running.full_disk import FullDisk
-from proctor.running.live import LiveTask
 from proctor.running.metrics import Timings
 from proctor.running.plan import Plan, dataset_stamp
 from proctor.running.projection import Projector
 from proctor.running.resume import check_manifest, finish_redo
 from proctor.running.saving import Saver
 from proctor.running.served import ServerWatch
+from proctor.running.solver import Solver
+from proctor.running.task_queue import TaskQueue
 from proctor.store.journal import Journal
 from proctor.store.record_files import RecordWriter
 from proctor.store.records import save_reads
 from proctor.store.slots import Slots
 from proctor.store.status import State, Status
-from proctor.store.submissions import as_text
 
-BURST = 8
+BURST = 64
 """Tasks started in one turn of the event loop while none has to wait. That takes less CPU."""
 TURNS_TO_ASK = 3
 """Turns of the event loop that a new task takes to get its first requests to the gate."""
@@ -70,7 +58,7 @@ class Helpers(Protocol):
 
     has_begun: bool
 
-    async def run(self, queue: deque[str], status: Status, stop: Stop) -> None: ...
+    async def run(self, queue: TaskQueue, status: Status, stop: Stop) -> None: ...
 
 
 class Runner:
@@ -89,6 +77,7 @@ class Runner:
         self.status = plan.first_status()
         self._plan = plan
         self._logs = plan.logs
+        self._log_context = log_context(plan.config)
         self._cap = cap
         self._helpers = helpers
         self._say = say
@@ -99,15 +88,16 @@ class Runner:
             plan.settings.judging, plan.folder, resumable=True, waiting=self.stop.waiting.guard
         )
         self._clients: dict[str, ModelClient] = {}
-        self._timings = Timings()
+        self._timings = Timings() if plan.settings.output.enable_metrics else None
+        self._queue = TaskQueue(plan.todo, plan.share)
         self._redact = partial(redacted, [s for c in plan.configs.values() for s in c.secrets])
         self._capacity = max(capacity() // among, 1)
         most = plan.benchmark.options.tasks_at_once or self._capacity
         self._tasks_at_once = asyncio.Semaphore(min(most, self._capacity))
-        self._calls_at_once = asyncio.Semaphore(plan.benchmark.options.calls_at_once or sys.maxsize)
         self._served = ServerWatch(plan, self.stop)
         self._full_disk = FullDisk(self.stop, say)
-        self._writer = RecordWriter(plan.folder.record, self._full_disk.wait_for_space)
+        team = plan.share.team if plan.share else self.status.run_id
+        self._writer = RecordWriter(plan.folder.record, self._full_disk.wait_for_space, team)
         self._finished: set[str] = set()
         self._has_mixed_inputs = False
         self._projector = Projector(plan.samples, {i: plan.sizes[i] for i in plan.todo})
@@ -122,7 +112,7 @@ class Runner:
             self._saver = Saver(plan, self._writer, self._log)
             self._saver.records.upgrade(plan.dataset)
         with folder.announce(self.status.run_id) as alive, contextlib.closing(self._writer):
-            if not plan.is_share:
+            if not plan.share:
                 await self._take_over()
                 await sweep(folder, self._is_needed)
             self._publish("starting")
@@ -132,12 +122,12 @@ class Runner:
                     await self._check_afterwards()
             except OSError as error:
                 self.stop.because(cannot_write(error))
-            if plan.todo and not plan.is_share:
+            if plan.todo and not plan.share:
                 await sweep(folder, self._is_needed)
             if folder.live_runs() == {self.status.run_id}:
                 JobStore(folder).sweep()
             self._publish(self._final_state())
-        if not plan.is_share:
+        if not plan.share:
             self._finish()
         return self.status
 
@@ -164,7 +154,7 @@ class Runner:
             self._say(warning)
         if self.status.state == "done":
             finish_redo(plan.folder, plan.selected, overwriting=bool(plan.redo or plan.redone))
-        if plan.settings.output.enable_metrics:
+        if self._timings:
             usual = f"{plan.config.provider}_{plan.config.name}_{{time}}"
             self._say(f"Timings: {self._timings.write(plan.derived.metrics_name or usual)}")
 
@@ -180,22 +170,33 @@ class Runner:
             self._connect(spend, disk, resources)
             gate = self._clients["main"].gate
             resources.callback(asyncio.create_task(self._beat(gate.ledger)).cancel)
-            queue = deque(self._plan.todo)
-            async with self._sharing(queue), asyncio.TaskGroup() as tasks:
+            solver = Solver(
+                self._plan,
+                self._saver,
+                self._judge,
+                self._workspaces,
+                self._containers,
+                self._clients,
+                self.stop,
+                self._served.note,
+                self._say,
+            )
+            async with self._sharing(), asyncio.TaskGroup() as tasks:
                 try:
-                    await self._dispatch(queue, tasks, gate)
+                    async with self.stop.waiting.guard():
+                        await self._dispatch(solver, tasks, gate)
                 except OSError as error:
                     self.stop.because(cannot_write(error))
                 except Stopped:
                     pass
 
     @contextlib.asynccontextmanager
-    async def _sharing(self, queue: deque[str]) -> AsyncGenerator[None]:
+    async def _sharing(self) -> AsyncGenerator[None]:
         """Let the helpers take tasks from the queue, and wait for those that they took."""
         if not self._helpers:
             yield
             return
-        sharing = asyncio.create_task(self._helpers.run(queue, self.status, self.stop))
+        sharing = asyncio.create_task(self._helpers.run(self._queue, self.status, self.stop))
         try:
             yield
         finally:
@@ -263,32 +264,25 @@ class Runner:
             else:
                 self._clients[role] = connector.client(config, in_flight)
 
-    async def _dispatch(self, queue: deque[str], tasks: asyncio.TaskGroup, gate: Gate) -> None:
+    async def _dispatch(self, solver: Solver, tasks: asyncio.TaskGroup, gate: Gate) -> None:
         """Start each task only when its request could go, so that another run can take the rest."""
-
-        async def handle(task_id: str, held: contextlib.AsyncExitStack) -> None:
-            async with held:
-                await self._handle(task_id)
-
+        queue = self._queue
         skipped = 0
         burst = 1
         left = 1
-        while queue:
-            async with contextlib.AsyncExitStack() as held:
-                async with self.stop.waiting.guard():
-                    if skipped >= len(queue):  # All that is left is in another process's hands.
-                        skipped = 0
-                        await asyncio.sleep(0.2)
-                    await gate.room(at_once=bool(self._slots))
-                    await held.enter_async_context(self._tasks_at_once)
-                    if self._slots:
-                        held.enter_context(await self._slots.take())
-                if claim := self._plan.folder.claim(queue[0]):
+        while not self.stop.waiting.thrown and (queue.ids or queue.draw()):
+            if skipped >= len(queue.ids):  # They are all in another process's hands.
+                skipped = 0
+                if not queue.draw():
+                    await asyncio.sleep(0.2)
+            with contextlib.ExitStack() as held:
+                await self._wait_for_room(gate, held)
+                if claim := self._saver.claim(queue.ids[0]):
                     held.enter_context(claim)
-                    tasks.create_task(handle(queue.popleft(), held.pop_all()))
+                    tasks.create_task(self._handle(solver, queue.ids.popleft(), held.pop_all()))
                 else:
                     skipped += 1
-                    queue.rotate(-1)
+                    queue.ids.rotate(-1)
             left -= 1
             if not left:
                 for _ in range(TURNS_TO_ASK):
@@ -296,135 +290,28 @@ class Runner:
                 keeps_up = gate.keeps_up and not self._slots
                 left = burst = min(2 * burst, BURST) if keeps_up else 1
 
-    async def _handle(self, task_id: str) -> None:
-        """Run one task and catch its errors, so that other tasks' paid replies are still saved."""
-        log = self._log(task_id)
-        try:
-            with self._timings.task(task_id):
-                complete = await self._solve(task_id, log)
-            if complete:
-                self.status.done += 1
-                self._finished.add(task_id)
-        except OSError as error:
-            self.stop.because(cannot_write(error))
-        except ProctorError as error:
-            log.record("ERROR", str(error))
-        except Exception as error:
-            trace = traceback.format_exc()
-            log.record("ERROR", f"The task failed: {error!r}. See {log.path}.", exception=trace)
-        await self._workspaces.close(task_id)
-        self._containers.forget(task_id)
-        self._projector.end(task_id, 0, is_sample=False)
+    async def _wait_for_room(self, gate: Gate, held: contextlib.ExitStack) -> None:
+        """Wait until another task may start. `held` gets what it must give back."""
+        await gate.room(at_once=bool(self._slots))
+        await self._tasks_at_once.acquire()
+        held.callback(self._tasks_at_once.release)
+        if self._slots:
+            held.enter_context(await self._slots.take())
+
+    async def _handle(self, solver: Solver, task_id: str, held: contextlib.ExitStack) -> None:
+        with held:
+            if self._timings:
+                held.enter_context(self._timings.task(task_id))
+            ending = await solver.run(task_id, self._log(task_id))
+        if ending.is_complete:
+            self.status.done += 1
+            self._finished.add(task_id)
+        self._projector.end(task_id, ending.spent, is_sample=ending.is_sample)
         self.status.handled += 1
-
-    async def _solve(self, task_id: str, log: TaskLog) -> bool:
-        """Run a task and save it. Return whether it is complete."""
-        plan = self._plan
-        began = time.monotonic()
-        task = plan.dataset.load(task_id)
-        loaded = self._saver.open(task_id, task)
-        journal = loaded.journal
-        self._begin(journal, task)
-        length = journal.length
-        paid_before = journal.record.spend.cost
-        clock = TaskClock(plan.settings.limits.max_task_timeout)
-        live = LiveTask(
-            task_id,
-            self._judge,
-            self._workspaces,
-            self._containers,
-            self._clients,
-            self.stop,
-            journal,
-            log,
-            clock,
-            self._calls_at_once,
-            self._served.note,
-        )
-        try:
-            replay, faults = await self._replay(task, live)
-        finally:
-            await self._containers.close(task_id, keep=container_ids(journal.record))
-        if replay.complete:
-            await self._containers.close(task_id)
-        spend = journal.record.spend
-        has_worked = journal.length > length  # Otherwise another process has finished it.
-        is_sample = plan.is_paid and replay.complete and has_worked and not spend.unpriced
-        self._projector.end(task_id, spend.cost - paid_before, is_sample=is_sample)
-        for fault in faults:
-            trace = fault.__cause__ and "".join(traceback.format_exception(fault.__cause__))
-            log.record("ERROR", str(fault), **({"exception": trace} if trace else {}))
-        if clock.expired:
-            log.event(
-                "task_timed_out", {}, elapsed_seconds=clock.elapsed, timeout_seconds=clock.limit
-            )
-            log.record("ERROR", f"The task passed --max-task-timeout ({clock.limit:g} s).")
-        if replay.complete and has_worked:
-            journal.add("finished", seconds=round(time.monotonic() - began, 2))
-        elif not (journal.record.calls or journal.record.results or journal.record.errors):
-            return False
-        journal.is_finished = replay.complete
-        text = await self._saver.save(loaded, replay, log)
-        if text and plan.settings.output.print_submission:
-            self._say(text.rstrip())
-        return replay.complete
-
-    def _begin(self, journal: Journal, task: Task[Any, Any]) -> None:
-        plan = self._plan
-        config = plan.config
-        record = journal.record
-        if journal.has_paid and journal.problem not in (None, task.digest):
-            raise ProctorError(
-                "The task has changed since the run began. Run the same command again."
-            )
-        origin = Origin(config.name, config.model_name, None, config.public_kwargs, config.provider)
-        layout = plan.experiment.layout
-        has_other_origin = record.calls and replace(record.origin, prompt=None) != origin
-        if has_other_origin and record.file is None and type(layout) is not Layout:
-            # A file that names the model in each attempt must go on naming the earlier one.
-            with own_code():
-                journal.add("file", submission=json.loads(as_text(layout.write(record, task))))
-        journal.begin(task.digest, plan.experiment.code_key, origin)
-        if record.calls and not record.seconds:
-            journal.add("resumed")
-
-    async def _replay(
-        self, task: Task[Any, Any], live: LiveTask
-    ) -> tuple[Replay, list[ProctorError]]:
-        """Solve and grade a task. Return the last pass over it, and the benchmark's faults."""
-        session = partial(Session, self._plan.experiment, task, live.journal, worker=live)
-        replay = await Replay(session(buyer=live)).run()
-        if self._restart(replay, live.log):
-            await live.close(keep=container_ids(live.journal.record))
-            replay = await Replay(session(buyer=live)).run()
-        gave_up: list[ProctorError] = [one for one in replay.faults if isinstance(one, GaveUp)]
-        unanswered = (question.name for _, trace in replay.traces for question in trace.questions)
-        if gave_up or any(name in live.journal.record.calls for name in unanswered):
-            # A late reply, or a sibling's, may be all that an attempt needs.
-            replay = await Replay(session()).run()
-        return replay, replay.faults or ([] if replay.complete else gave_up)
-
-    def _restart(self, replay: Replay, log: TaskLog) -> bool:
-        """Set aside each attempt whose sandbox was rebuilt differently. Say if there was one.
-
-        An attempt that was graded before is not bought again unless the user has said --update.
-        """
-        journal = replay.session.journal
-        has_restarted = False
-        for attempt, trace in replay.traces:
-            fault = trace.fault
-            was_graded = journal.record.seconds and attempt.name in journal.record.results
-            may_restart = self._plan.settings.resuming.update or not was_graded
-            if isinstance(fault, CannotReplay) and fault.is_workspace and may_restart:
-                log.record("ERROR", f"{attempt.name} starts again. {fault.cause}")
-                journal.set_aside(names_to_restart(replay, attempt, fault.name))
-                journal.add("restarted", name=attempt.name)
-                has_restarted = True
-        return has_restarted
 
     def _log(self, task_id: str) -> TaskLog:
         plan = self._plan
-        context = log_context(plan.config) | {"task_id": task_id}
+        context = self._log_context | {"task_id": task_id}
         path = self._logs / plan.derived.log_name.format(task_id=file_stem(task_id))
         return TaskLog(path, self.status.run_id, context, self._redact, self._echo)
 
@@ -447,10 +334,10 @@ class Runner:
         self.status.updated = time.time()
         if self.stop.reason and state != "done":
             self.status.reason = self.stop.reason
-        is_shared = self._plan.is_share or (self._helpers and self._helpers.has_begun)
+        is_shared = self._plan.share or (self._helpers and self._helpers.has_begun)
         # A process knows the costs of its own tasks alone, which would project too little.
         self.status.projection = None if is_shared else self._projector.now(self.status.spent)
-        if not self._plan.is_share:
+        if not self._plan.share:
             self._plan.folder.write_status(self.status)
         self._watch(self.status)
 

@@ -16,6 +16,7 @@ from proctor.replay.session import Session
 from proctor.running.plan import Plan
 from proctor.store.index import Index
 from proctor.store.journal import Journal
+from proctor.store.locks import Lock
 from proctor.store.record_files import RecordWriter
 from proctor.store.records import Loaded, save_reads
 
@@ -27,18 +28,27 @@ class Saver:
     def __init__(self, plan: Plan, writer: RecordWriter, log: Callable[[str], TaskLog]) -> None:
         self._plan = plan
         self._writer = writer
+        self._team = writer.team
         self._log = log
         self._opened: set[str] = set()
+        self._may_be_behind = True
         self._ids = {*plan.dataset.ids}
         self.records = plan.records()
         self._index = Index(self.records, plan.dataset)
+
+    def claim(self, task_id: str) -> Lock | None:
+        """Lock a task for this process. Return None if another process is working on it."""
+        self._may_be_behind = True
+        return self._plan.folder.claim(task_id)
 
     def open(self, task_id: str, task: Task[Any, Any] | None) -> Loaded:
         """Load a task for writing. Hold its claim."""
         if task_id in self._opened:
             self.records.files.refresh()
-        else:  # This process has written nothing of it, so its own file need not be read.
-            self.records.files.refresh(but_for=self._writer.path.name)
+        elif self._may_be_behind:
+            # One look serves all the claims before it. A run's processes take different tasks.
+            self.records.files.refresh(but_for=self._team)
+            self._may_be_behind = False
         self._opened.add(task_id)
         loaded = self.records.load(task_id, task)
         loaded.journal.write_to(self._writer)
@@ -87,7 +97,7 @@ class Saver:
 
     async def _change(self, ids: Sequence[str], change: Callable[[str, Journal], None]) -> None:
         async def work(task_id: str) -> None:
-            if not (claim := self._plan.folder.claim(task_id)):
+            if not (claim := self.claim(task_id)):
                 return
             with claim:
                 try:

@@ -1,25 +1,27 @@
 """Shares a run's tasks with further processes, when one core is what holds the run back."""
 
 import asyncio
+import tempfile
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from proctor.calls.limits.spend import SpendCap
 from proctor.calls.stop import Stop
 from proctor.judge.local import cores
 from proctor.running.plan import Plan
+from proctor.running.task_queue import Share, TaskQueue
 from proctor.store.status import Status
 
-LOOK_SECONDS = 0.25
+LOOK_SECONDS = 0.2
 BUSY = 0.7
 """The share of a core above which a process that is finishing tasks counts as held back by it."""
 FEWEST_FINISHED = 25
 """Tasks that must end between two looks. A run that is only starting its tasks is busy too."""
-START_SECONDS = 1.0
-"""About how long further processes take to start."""
-WORTHWHILE_SECONDS = 4.0
+WORTHWHILE_SECONDS = 2.0
+"""Further processes take about half of this to start."""
+MANY_TASKS = 5000
 MOST_PROCESSES = 8
 _SUMMED = ("done", "handled", "in_flight", "errors", "replies", "spent", "unpriced")
 
@@ -46,14 +48,25 @@ class Sharing:
         self._cap = cap
         self._say = say
         self._counted: dict[str, float] = dict.fromkeys(_SUMMED, 0)
+        if len(plan.todo) >= MANY_TASKS and plan.config.limit.period <= 0:
+            from proctor.running.launcher import warm_up
 
-    async def run(self, queue: deque[str], status: Status, stop: Stop) -> None:
-        """Wait until more processes would help, then hand them tasks from the end of the queue."""
-        rate = await _until_held_back(queue, status)
+            warm_up([plan.config])  # They are likely to be wanted, and another core is idle now.
+
+    async def run(self, queue: TaskQueue, status: Status, stop: Stop) -> None:
+        """Wait until more processes would help, then let them take tasks from the queue."""
+        await _until_held_back(queue, status)
+        self.has_begun = True
+        with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
+            share = queue.share(status.run_id, Path(folder, "taken"))
+            await self._lead(share, status, stop)
+
+    async def _lead(self, share: Share, status: Status, stop: Stop) -> None:
         from proctor.running.launcher import Launcher  # Few runs come this far.
 
-        self.has_begun = True
-        launcher = Launcher(self._shares(queue, rate), self._cap, lambda _, line: self._say(line))
+        plan = replace(self._plan, todo=share.ids, complete=[], to_save={}, broken=[], share=share)
+        plans = {str(number): plan for number in range(1, min(cores(), MOST_PROCESSES))}
+        launcher = Launcher(plans, self._cap, lambda _, line: self._say(line))
         running = asyncio.create_task(launcher.run())
         interrupts = 0
         while not running.done():
@@ -67,19 +80,6 @@ class Sharing:
                 launcher.interrupt()
         running.result()
 
-    def _shares(self, queue: deque[str], rate: float) -> dict[str, Plan]:
-        """Take tasks off the queue, so that all the processes should end at about the same time."""
-        plan = self._plan
-        processes = min(cores(), MOST_PROCESSES)
-        size = int(len(queue) - rate * START_SECONDS) // processes
-        shares = {}
-        for number in range(1, processes):
-            todo = [queue.pop() for _ in range(size)][::-1]
-            share = replace(plan, todo=todo, complete=[], to_save={}, broken=[], is_share=True)
-            share.sizes = {task_id: plan.sizes[task_id] for task_id in todo}
-            shares[str(number)] = share
-        return shares
-
     def _count(self, others: list[Status], status: Status) -> None:
         for name in _SUMMED:
             total = sum(getattr(other, name) for other in others)
@@ -87,8 +87,8 @@ class Sharing:
             self._counted[name] = total
 
 
-async def _until_held_back(queue: deque[str], status: Status) -> float:
-    """Wait until this process's core is the limit and much is left. Return the tasks a second."""
+async def _until_held_back(queue: TaskQueue, status: Status) -> None:
+    """Wait until this process's core is the limit and much is left."""
     while True:
         began = time.monotonic()
         cpu = time.process_time()
@@ -98,5 +98,5 @@ async def _until_held_back(queue: deque[str], status: Status) -> float:
         finished = status.handled - handled
         is_busy = (time.process_time() - cpu) / seconds > BUSY
         rate = finished / seconds
-        if is_busy and finished >= FEWEST_FINISHED and len(queue) > rate * WORTHWHILE_SECONDS:
-            return rate
+        if is_busy and finished >= FEWEST_FINISHED and len(queue.ids) > rate * WORTHWHILE_SECONDS:
+            return

@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import gc
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from proctor.calls.limits.spend import SpendCap, spend_cap
 from proctor.calls.stop import on_interrupt
 from proctor.config.benchmarks import offered
 from proctor.config.settings import RunSettings
+from proctor.core.collector import frozen
 from proctor.core.concurrency import run_blocking
 from proctor.core.errors import UsageError
 from proctor.core.options import spellings
@@ -84,21 +84,11 @@ def start(
 
         if cancel:
             return run_blocking(run(), interrupt)
-        with _frozen():
+        with frozen():
             return asyncio.run(run())
 
     with during or contextlib.nullcontext(), spend_cap(settings.limits) as cap:
         return rounds(execute) if rounds else execute(plans)
-
-
-@contextlib.contextmanager
-def _frozen() -> Generator[None]:
-    """Keep the garbage collector from walking the modules and the dataset while requests wait."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 class _InThisProcess:

@@ -2,65 +2,85 @@
 
 import contextlib
 import os
-from collections.abc import Generator
 from pathlib import Path
 
 BINARY = getattr(os, "O_BINARY", 0)
+APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 
 
 def write_atomic(path: Path, text: str | bytes, *, durable: bool = True) -> None:
     """Replace `path` in one step. When `durable`, the new content also survives a power cut."""
-    with replacing(path, text) as temporary:
-        if durable:
-            sync_file(temporary)
+    # The name is fixed, so that a later write reuses the file that a kill left behind. Callers hold
+    # a lock on `path`.
+    temporary = f"{str(path).removesuffix(path.name)}.{path.name}.tmp"
+    try:
+        with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+            _write(descriptor, text.encode() if isinstance(text, str) else text)
+            if durable:
+                os.fsync(descriptor)
+        os.replace(temporary, path)  # noqa: PTH105 (making a Path takes as long)
+    except BaseException as error:
+        if isinstance(error, OSError) and error.filename == temporary:
+            error.filename = str(path)
+        Path(temporary).unlink(missing_ok=True)
+        raise
     if durable:
         sync_folder(path.parent)
 
 
-@contextlib.contextmanager
-def replacing(path: Path, text: str | bytes) -> Generator[Path]:
-    """Write a temporary file, yield it to be synced, and then move it to `path`."""
-    # The name is fixed, so that a later write reuses the file that a kill left behind. Callers hold
-    # a lock on `path`.
-    temporary = path.with_name(f".{path.name}.tmp")
-    try:
-        with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
-            _write(descriptor, text.encode() if isinstance(text, str) else text)
-        yield temporary
-        temporary.replace(path)
-    except BaseException as error:
-        if isinstance(error, OSError) and error.filename in (temporary, str(temporary)):
-            error.filename = str(path)
-        temporary.unlink(missing_ok=True)
-        raise
-
-
-def append_line(path: Path, line: str, *, may_be_torn: bool = True) -> None:
+def append_line(path: Path, line: str) -> None:
     """Append a line, which stays whole even if a killed writer left the last one unfinished."""
-    with _Opened(path, os.O_RDWR | os.O_APPEND | os.O_CREAT) as descriptor:
-        torn = False
-        if may_be_torn and (size := os.lseek(descriptor, 0, os.SEEK_END)):
-            os.lseek(descriptor, size - 1, os.SEEK_SET)
-            torn = os.read(descriptor, 1) != b"\n"
-        _write(descriptor, b"\n" * torn + line.encode() + b"\n")
+    with _Opened(path, APPENDING) as descriptor:
+        _end_last_line(descriptor)
+        _write(descriptor, line.encode() + b"\n")
 
 
 class Appender:
-    """Appends to a file that has no other writer, so its end needs checking only once."""
+    """Appends lines to a file that has no other writer. It makes the file's folder if need be."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._is_whole = False
+        self._descriptor: int | None = None
+        self._stays_open = False
 
     def append(self, line: str) -> None:
-        may_be_torn = not self._is_whole
-        self._is_whole = False  # A full disk may tear this line.
         try:
-            append_line(self._path, line, may_be_torn=may_be_torn)
+            _write(self._descriptor or self._open(), line.encode() + b"\n")
+        except OSError:
+            self._close()  # A full disk may have torn the line. The next opening ends it.
+            raise
+        if not self._stays_open:
+            self._close()
+
+    def __enter__(self) -> None:
+        """Keep the file open between lines, until the block ends."""
+        self._stays_open = True
+
+    def __exit__(self, *exception: object) -> None:
+        self._stays_open = False
+        self._close()
+
+    def _open(self) -> int:
+        try:
+            self._descriptor = os.open(self._path, APPENDING | BINARY, 0o666)
         except FileNotFoundError:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            append_line(self._path, line)
-        self._is_whole = True
+            self._descriptor = os.open(self._path, APPENDING | BINARY, 0o666)
+        _end_last_line(self._descriptor)
+        return self._descriptor
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self._descriptor)
+            self._descriptor = None
+
+
+def _end_last_line(descriptor: int) -> None:
+    if size := os.lseek(descriptor, 0, os.SEEK_END):
+        os.lseek(descriptor, size - 1, os.SEEK_SET)
+        if os.read(descriptor, 1) != b"\n":
+            _write(descriptor, b"\n")
 
 
 def sync_file(path: Path) -> None:
@@ -80,7 +100,7 @@ class _Opened:
     Python's file objects make twice the system calls, and each call gives up the GIL.
     """
 
-    def __init__(self, path: Path, flags: int) -> None:
+    def __init__(self, path: Path | str, flags: int) -> None:
         self._path = path
         self._descriptor = os.open(path, flags | BINARY, 0o666)
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from proctor.core.files import Json
 from proctor.store.atomic import BINARY, sync_folder
-from proctor.store.syncing import DISK
+from proctor.store.syncing import DISK, GroupSync
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 RETRY_SECONDS = 0.2
@@ -87,13 +87,14 @@ class RecordReader:
         return waiting
 
     def refresh(self, but_for: str = "") -> None:
-        """Find the entries that have been added since the last look, in every file but one."""
+        """Find the entries that are new since the last look, but for those of one team's files."""
         try:
             files = [file for file in os.scandir(self.folder) if _is_record(file.name)]
         except (FileNotFoundError, NotADirectoryError):
             return
         for file in files:
-            if file.name != but_for and file.stat().st_size > self._scanned.get(file.path, 0):
+            is_skipped = but_for and file.name.startswith(but_for)
+            if not is_skipped and file.stat().st_size > self._scanned.get(file.path, 0):
                 self._scan(file.path)
 
     def _scan(self, path: str) -> None:
@@ -140,15 +141,22 @@ class RecordWriter:
     What does not fit on the disk is held in memory, and `sync` waits until it does.
     """
 
-    def __init__(self, folder: Path, on_full: Callable[[OSError], bool] | None = None) -> None:
-        """`on_full` is called when the disk is found full, and says whether to wait for room."""
-        self.path = folder / f"{uuid.uuid4().hex}.jsonl"
+    def __init__(
+        self, folder: Path, on_full: Callable[[OSError], bool] | None = None, team: str = ""
+    ) -> None:
+        """`on_full` is called when the disk is found full, and says whether to wait for room.
+
+        The file's name starts with `team`, which is the same for the processes that share a run.
+        """
+        name = uuid.uuid4().hex
+        self.team = team or name
+        self.path = folder / (f"{team}-{name}.jsonl" if team else f"{name}.jsonl")
         self._on_full = on_full
         self._descriptor: int | None = None
         self._held = bytearray()
         self._appended = 0
         self._synced = 0
-        self._syncing: asyncio.Task[None] | None = None
+        self._group = GroupSync(self._sync_group)
 
     def append(self, line: bytes) -> None:
         """Add a line. Once this returns it survives a kill, unless the disk is full."""
@@ -158,11 +166,8 @@ class RecordWriter:
 
     async def sync(self) -> None:
         """Return once all that was appended would survive a power cut."""
-        wanted = self._appended
-        while self._synced < wanted:
-            if not self._syncing or self._syncing.done():
-                self._syncing = asyncio.create_task(self._sync_group())
-            await asyncio.shield(self._syncing)
+        if self._synced < self._appended:
+            await self._group.wait()
 
     def close(self) -> None:
         if self._descriptor is not None:

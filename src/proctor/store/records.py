@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from proctor.config.plugins import own_code
@@ -13,7 +15,7 @@ from proctor.core.files import file_stem
 from proctor.core.reads import edited
 from proctor.core.record import Layout, Submission
 from proctor.core.tasks import Dataset, Task
-from proctor.store.atomic import append_line, write_atomic
+from proctor.store.atomic import append_line, sync_folder, write_atomic
 from proctor.store.folder import Folder
 from proctor.store.importing import IMPORTED, import_record, read_submission
 from proctor.store.journal import Journal, Made
@@ -21,7 +23,7 @@ from proctor.store.manifest import FORMAT_VERSION, Manifest
 from proctor.store.migrate import OldRun, is_old
 from proctor.store.record_files import RecordReader, as_line, write_whole
 from proctor.store.submissions import SubmissionFile, Submissions, as_text
-from proctor.store.syncing import sync
+from proctor.store.syncing import DISK, GroupSync
 
 DIFFERS = "It is not as the run wrote it, so the record is used. Resume the run to write it again."
 
@@ -50,6 +52,7 @@ class Records:
         self.experiment = experiment
         self.submissions = submissions or Submissions(folder.path)
         self.files = RecordReader(folder.record)
+        self._names_sync = GroupSync(partial(DISK.run, sync_folder, folder.path))
         self.old = None
         if manifest and is_old(manifest):
             self.old = OldRun(folder.own, manifest, experiment)
@@ -101,7 +104,7 @@ class Records:
             with own_code():
                 saved = self.experiment.layout.write(record, task)
         await journal.sync()
-        if path.exists() and (loaded.damage or not journal.exported):
+        if (loaded.damage or not journal.exported) and os.access(path, os.F_OK):
             self.folder.keep_copy(path)
         loaded.damage = None
         if saved is None:
@@ -111,7 +114,7 @@ class Records:
             return None
         text = as_text(saved)
         write_atomic(path, text, durable=False)
-        await sync(folder=path.parent)
+        await self._names_sync.wait()
         journal.add("exported", hash=SubmissionFile(path, text.encode()).hash, is_whole=True)
         return text
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncGenerator
 from pathlib import Path
 
 from proctor.calls.stop import Stop, Stopped
@@ -29,8 +28,7 @@ class Disk:
         with contextlib.suppress(OSError, AttributeError):  # macOS and Windows go without.
             os.posix_fallocate(self._spare_file.fileno(), 0, SPARE)
 
-    @contextlib.asynccontextmanager
-    async def room_for(self, tokens: int) -> AsyncGenerator[None]:
+    async def reserve(self, tokens: int) -> None:
         """Reserve room for a reply, or wait for it: most replies are far below their cap."""
         size = tokens * BYTES_PER_TOKEN
         while shutil.disk_usage(self._folder).free < SPARE + self._reserved + size:
@@ -40,11 +38,10 @@ class Disk:
             self._freed.clear()
             await self._freed.wait()
         self._reserved += size
-        try:
-            yield
-        finally:
-            self._reserved -= size
-            self._freed.set()
+
+    def give_back(self, tokens: int) -> None:
+        self._reserved -= tokens * BYTES_PER_TOKEN
+        self._freed.set()
 
     def release(self) -> None:
         """Free the spare file's space."""

@@ -84,7 +84,7 @@ class Gate:
         """Wait until a request may go, in order of arrival. Raises Stopped if the run is ending."""
         permit = Permit(prompt_tokens(messages, config))
         async with contextlib.AsyncExitStack() as held:
-            async with self._stop.waiting.guard(), self._in_queue():
+            async with self._in_queue():
                 await held.enter_async_context(self._in_flight)
                 await self._wait_for_first_request()
                 await self._breaker.wait()
@@ -110,7 +110,7 @@ class Gate:
         """Reserve money and disk space for a batch item. Only its job's calls are rate limited."""
         permit = Permit(prompt_tokens(messages, config))
         async with contextlib.AsyncExitStack() as held:
-            async with self._stop.waiting.guard(), self._in_queue():
+            async with self._in_queue():
                 await self._reserve(messages, config, permit, held)
             yield permit
 
@@ -123,10 +123,16 @@ class Gate:
     ) -> None:
         # A prompt is saved too, though it takes far less room than its bound in tokens would.
         most = permit.prompt_tokens // 4 + (config.max_output_tokens or ASSUMED_OUTPUT)
-        await held.enter_async_context(self.disk.room_for(most))
+        await self.disk.reserve(most)
+        held.callback(self.disk.give_back, most)
         if spend := self._spend:
             permit.reserved.append(await spend.reserve(messages, config))
             held.push_async_callback(lambda: spend.settle(permit.reserved, permit.cost))
+
+    async def sent(self, permit: Permit) -> None:
+        """Note that a request has left."""
+        if permit.ticket:
+            await self.ledger.sent(permit.ticket)
 
     async def admit_again(
         self, messages: Sequence[Message], config: ModelConfig, permit: Permit
@@ -142,9 +148,10 @@ class Gate:
 
     @contextlib.asynccontextmanager
     async def _in_queue(self) -> AsyncGenerator[None]:
+        """Wait for the earlier requests to be admitted. Raises Stopped if the run is ending."""
         self._queued += 1
         try:
-            async with self._queue_lock:
+            async with self._stop.waiting.guard(), self._queue_lock:
                 yield
         finally:
             self._queued -= 1

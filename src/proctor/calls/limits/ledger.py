@@ -5,6 +5,7 @@ A process locks the file, books its request, and unlocks the file before it slee
 
 import asyncio
 import contextlib
+import math
 import time
 import uuid
 from collections.abc import AsyncGenerator
@@ -23,6 +24,8 @@ from proctor.core.replies import Usage
 from proctor.store.status import Budget
 
 _CODEC = TypeAdapter(list[Pace], config=ConfigDict(ser_json_inf_nan="constants"))
+UNLIMITED_SECONDS = 0.02
+"""With no limit, the file tells only of others' 429s. It is then read this often at most."""
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Ledger:
         self._label = config.name if config.rate_limit else config.provider
         self._key = budget_name(config)
         self._not_before = 0.0
+        self._unlimited_until = 0.0
         self._one_waiter = asyncio.Lock()
         self._refunded = asyncio.Event()
         self._longest_pause = config.endpoint.rate_limit_patience
@@ -58,6 +62,9 @@ class Ledger:
 
     async def turn(self, load: Load, room_for: Load | None = None) -> Ticket:
         """Wait until the budget has room for `load`, or for `room_for`, and book `load`."""
+        now = time.monotonic()
+        if now < self._unlimited_until:
+            return Ticket(load, now, now)
         need = room_for or load
         async with self._one_waiter:
             if self._divisor > 1:
@@ -141,4 +148,6 @@ class Ledger:
                 pace = Pace(paused_until=now + window(self._limit))
             pace.advance(now, self._limit)
             yield pace
+            is_unlimited = pace.rate(self._limit) == math.inf and pace.paused_until <= now
+            self._unlimited_until = now + UNLIMITED_SECONDS if is_unlimited else 0
             self._file.write(_CODEC.dump_json([pace]))
