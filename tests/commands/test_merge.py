@@ -171,6 +171,41 @@ def test_a_billed_failure_counts_once_before_and_after_a_reply_takes_it_on(work,
     assert work.score()["total_cost"] == pytest.approx(failures + 8 * PRICE)
 
 
+@pytest.mark.parametrize(
+    ("failure", "cost", "lost"), [(blank(), 900 * 2e-6, 0), (Act(fault="cut"), 0, 1)]
+)
+def test_a_failure_that_two_resumed_copies_share_counts_once(work, run, failure, cost, lost):
+    script = work.fake.script
+    one_task = ("--task_id", "t000", "--retry_attempts", 1)
+    work.fake.plays(failure)
+    assert run("a", *one_task).code == 1
+    shutil.copytree("a", "b")
+    work.fake.script = script
+    assert run("a", *one_task).code == run("b", *one_task).code == 0
+    bill = pytest.approx(2 * cost + 4 * PRICE)
+    assert merge(work, "a", "b", into="both")["cost"] == bill
+    assert merge(work, "b")["cost"] == pytest.approx(2 * cost + 2 * PRICE)
+    assert merge(work, "both")["cost"] == merge(work, "a")["cost"] == bill
+    results = work.score("--task_id", "t000")
+    assert (results["total_cost"], results["lost_calls"]) == (bill, 2 * lost)
+
+
+def test_a_reply_that_a_resumed_copy_took_for_lost_is_charged(work, run):
+    script = work.fake.script
+
+    def copy_first(seen):
+        if len(work.fake.requests) == 1:
+            shutil.copytree("a", "b")
+        return script(seen)
+
+    work.fake.script = copy_first
+    for folder in "ab":
+        assert run(folder, "--task_id", "t000", "--max-concurrency", 1).code == 0
+    for first, second in ("ab", "ba"):  # In a tie, the copy that was merged first is kept.
+        merge(work, first, into=f"{first}-kept")
+        assert merge(work, second, into=f"{first}-kept")["cost"] == pytest.approx(4 * PRICE)
+
+
 def test_a_pending_batch_is_collected_from_the_merged_folder(work, run, monkeypatch):
     monkeypatch.setattr("proctor.calls.jobs.batcher.LINGER", 0.2)
     work.model(wire="messages", batch=True)

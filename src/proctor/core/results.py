@@ -94,6 +94,17 @@ class Spend:
         )
 
     @classmethod
+    def of_usage(cls, usage: Usage, cost: float) -> "Spend":
+        """Return the spend of a request that was billed and gave no reply."""
+        return cls(
+            cost=cost,
+            prompt_tokens=usage.input,
+            reasoning_tokens=usage.reasoning,
+            output_tokens=usage.output,
+            total_tokens=usage.input + usage.output,
+        )
+
+    @classmethod
     def total(cls, spends: Sequence["Spend"]) -> "Spend":
         spends = [spend for spend in spends if spend is not _NOTHING]
         if len(spends) < 2:

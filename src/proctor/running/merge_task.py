@@ -32,6 +32,8 @@ class Copy:
     task: Task[Any, Any]
     paid: dict[str, Paid]
     """The paid calls by request id, without the duplicates."""
+    itemised: dict[str, Paid]
+    """The same, with each failed try apart from its reply, since two copies may share a try."""
     duplicates: dict[str, Paid]
     jobs: dict[str, str]
     """The tag of each pending request's job, by request id."""
@@ -39,6 +41,8 @@ class Copy:
     """How far the copy has got, for choosing between copies. It does not depend on the score."""
     is_outdated: bool
     """Whether today's benchmark would make other requests."""
+    imported: list[Json]
+    """The entries that its submission file adds to its record."""
 
     @classmethod
     def read(cls, records: Records, task: Task[Any, Any], replay: Callable[..., Replay]) -> "Copy":
@@ -50,6 +54,7 @@ class Copy:
             raise ProctorError(
                 f"{records.folder.path} was made with another dataset: its task {task.id} differs."
             )
+        imported = [*journal.unwritten]
         replayed = replay(task, journal)
         is_complete = replayed.complete
         replies = journal.record.spend.replies
@@ -57,8 +62,18 @@ class Copy:
         calls = (0, 0) if is_complete else (replies + len(journal.bill.jobs), replies)
         jobs = {job.request_id: job.tag for job in journal.bill.jobs.values()}
         progress = (is_complete, *calls, bool(journal.exported))
-        duplicates = journal.bill.duplicates
-        return cls(records, task, journal.paid, duplicates, jobs, progress, bool(replayed.outdated))
+        paid = journal.paid
+        return cls(
+            records,
+            task,
+            paid,
+            journal.bill.itemised(paid),
+            journal.bill.duplicates,
+            jobs,
+            progress,
+            bool(replayed.outdated),
+            imported,
+        )
 
     @property
     def folder(self) -> Folder:
@@ -66,8 +81,7 @@ class Copy:
 
     def entries(self) -> list[Json]:
         """Return the copy's whole journal, with what its submission file adds to that."""
-        task = self.task
-        return self.records.files.read(task.id) + self.records.load(task.id, task).journal.unwritten
+        return self.records.files.read(self.task.id) + self.imported
 
 
 @dataclass
@@ -85,14 +99,15 @@ class JoinedTask:
         if not (current and any(copy.is_outdated for copy in copies)):
             current = [*copies]
         kept = max(current, key=lambda c: (c.progress, c.folder == target, digest(sorted(c.paid))))
-        every = [item for copy in copies for item in (*copy.paid.items(), *copy.duplicates.items())]
+        every = [item for c in copies for item in (*c.itemised.items(), *c.duplicates.items())]
         # One request may be in flight in an older copy, and answered in a newer one.
         latest = dict(sorted(every, key=lambda item: item[1].certainty))
-        # A reply includes its call's failed tries, which an older copy lists separately.
-        taken_on = {tried for one in latest.values() for tried in one.earlier_tries}
+        # A reply that could not be itemised includes tries that another copy may list.
+        whole = (*latest.values(), *kept.itemised.values())
+        taken_on = {tried for one in whole for tried in one.earlier_tries}
         duplicates = {}
         for request_id, one in sorted(latest.items()):
-            if own := kept.paid.get(request_id):
+            if own := kept.itemised.get(request_id):
                 is_new = own.spend == Spend(lost_calls=1) and one.certainty > own.certainty
             else:
                 is_new = request_id not in taken_on

@@ -62,6 +62,8 @@ class Bill:
         """For each call with no reply, the tries that went out and may be on the bill."""
         self.charged: dict[str, dict[str, tuple[Usage, Cost]]] = defaultdict(dict)
         """For each call with no reply, the tries whose usage the provider did report."""
+        self.settled: dict[str, tuple[Usage, Cost]] = {}
+        """The tries that were once in `charged`, and that a reply now accounts for."""
         self.agent_calls: dict[str, dict[str, RecordedCall]] = defaultdict(dict)
         """For each unfinished session of an agent, the calls that a resume may replay."""
         self.duplicates: dict[str, Paid] = {}
@@ -88,8 +90,28 @@ class Bill:
         """Forget a call's tries, since its reply now accounts for them."""
         self.jobs.pop(name, None)
         self.lost.pop(name, None)
-        self.charged.pop(name, None)
+        self.settled |= self.charged.pop(name, {})
         self.agent_calls.pop(name, None)
+
+    def itemised(self, paid: Mapping[str, Paid]) -> dict[str, Paid]:
+        """List each reply's earlier tries by their own ids, and take them out of its spend.
+
+        An imported reply stays whole, since nothing says what each of its tries cost.
+        """
+        items = dict(paid)
+        for request_id, one in paid.items():
+            tries = {tried: self._spend_on(tried) for tried in one.earlier_tries}
+            rest = one.spend - Spend.total([*tries.values()])
+            if tries and rest.lost_calls == 0 and not rest.unpriced:
+                items |= {i: Paid(one.name, spend) for i, spend in tries.items() if i not in paid}
+                items[request_id] = Paid(one.name, rest)
+        return items
+
+    def _spend_on(self, earlier_try: str) -> Spend:
+        if earlier_try not in self.settled:
+            return Spend(lost_calls=1)
+        usage, cost = self.settled[earlier_try]
+        return Spend.of_usage(usage, cost.total)
 
     def unanswered(self, calls: Mapping[str, RecordedCall], *, grading: bool) -> Spend:
         """Add up what gave none of the `calls`, in solving or else in grading."""
