@@ -1,4 +1,4 @@
-"""Anthropic's and Bedrock's prompt cache, against a fake that keeps one and bills by it."""
+"""Claude's prompt cache at each vendor, against a fake that keeps one and bills by it."""
 
 import asyncio
 import json
@@ -15,8 +15,9 @@ from tests.fake import Act, error
 MODELS = {
     "anthropic": {"provider": "anthropic", "model_name": "claude-new"},
     "bedrock": {"provider": "bedrock", "model_name": "us.anthropic.claude-new-v1:0"},
+    "openrouter": {"provider": "openrouter", "model_name": "anthropic/claude-new"},
 }
-both = pytest.mark.parametrize("vendor", MODELS)
+each_vendor = pytest.mark.parametrize("vendor", MODELS)
 LOOP = """
 from proctor.plugin import Eval
 
@@ -82,7 +83,7 @@ def cost_of_a_loop(work, folder):
     return run["total_cost"]
 
 
-@both
+@each_vendor
 def test_a_loop_of_100_turns_costs_a_fraction(work, vendor):
     work.model(**MODELS[vendor], pricing={"input": 4, "output": 20})
     cached = cost_of_a_loop(work, "cached")
@@ -105,7 +106,7 @@ def send(work, *prompts):
     return [*map(asks_for_cache, work.fake.requests)]
 
 
-@both
+@each_vendor
 @pytest.mark.parametrize(
     ("prompts", "cached"),
     [
@@ -120,14 +121,14 @@ def test_only_a_prompt_that_will_be_extended_is_cached(work, vendor, prompts, ca
     assert send(work, *prompts) == cached
 
 
-@both
+@each_vendor
 def test_turns_that_outlast_the_cache_do_not_write_to_it(work, vendor, monkeypatch):
     work.model(**MODELS[vendor])
     monkeypatch.setattr(prompt_cache, "LIFETIME", 0)
     assert send(work, "a", "abc", "abcde") == [False] * 3
 
 
-@both
+@each_vendor
 def test_a_server_with_no_cache_is_not_asked_again(work, vendor):
     work.model(**MODELS[vendor])
     refusal = error(400, "Extra inputs are not permitted: cache_control, cachePoint")
@@ -135,8 +136,17 @@ def test_a_server_with_no_cache_is_not_asked_again(work, vendor):
     assert send(work, "a", "abc", "abcde") == [False, True, False, False]
 
 
-def test_a_configs_own_cache_control_is_sent_as_it_is(work):
+@pytest.mark.parametrize(
+    ("provider", "model"), [("openrouter", "openai/gpt-7"), ("openai", "claude-behind-a-proxy")]
+)
+def test_other_chat_models_are_not_asked_to_cache(work, provider, model):
+    work.model(provider=provider, model_name=model)
+    assert send(work, "a", "abc") == [False, False]
+
+
+@pytest.mark.parametrize("vendor", ["anthropic", "openrouter"])
+def test_a_configs_own_cache_control_is_sent_as_it_is(work, vendor):
     hour = {"type": "ephemeral", "ttl": "1h"}
-    work.model(**MODELS["anthropic"], cache_control=hour)
+    work.model(**MODELS[vendor], cache_control=hour)
     send(work, "a", "abc")
     assert [seen.body["cache_control"] for seen in work.fake.requests] == [hour, hour]

@@ -140,8 +140,7 @@ class Messages(SdkWire):
     def payload(self, messages: Sequence[Message]) -> Json:
         turns = [*map(_turn, tool_calls.grouped(messages))]
         payload: Json = {"model": self.config.model_name, "messages": turns, **self._params}
-        if "cache_control" not in payload and prompt_cache.is_worthwhile(messages, self.config):
-            payload["cache_control"] = {"type": "ephemeral"}
+        payload = prompt_cache.marked(payload, messages, self.config)
         if tools := self.config.function_tools:
             ours = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}

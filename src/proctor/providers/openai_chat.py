@@ -6,7 +6,7 @@ from typing import Any
 
 from proctor.core.files import Json
 from proctor.core.replies import Completion, Image, Message, Thought, ToolRequest, Usage
-from proctor.providers import schemas, tool_calls
+from proctor.providers import prompt_cache, schemas, tool_calls
 from proctor.providers.call_pieces import StreamedCalls
 from proctor.providers.failures import BadBody, bad_call_ending
 from proctor.providers.openai_wire import DONE, OpenAIWire
@@ -92,6 +92,8 @@ class Chat(OpenAIWire):
         if self.streams:
             options = {"include_usage": True} | (params.get("stream_options") or {})
             params |= {"stream": True, "stream_options": options}
+        if prompt_cache.is_routed_to_claude(self.config):
+            params = prompt_cache.marked(params, messages, self.config)
         if tools := self.config.function_tools:
             ours = [{"type": "function", "function": tool.model_dump()} for tool in tools]
             params["tools"] = tool_calls.beside(params.get("tools"), ours)

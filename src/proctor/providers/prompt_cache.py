@@ -1,4 +1,4 @@
-"""Decides when to ask for Anthropic's or Bedrock's prompt cache, which is used only on request.
+"""Decides when to ask for the prompt cache of Claude or Bedrock, which is used only on request.
 
 Writing to the cache costs a quarter more than plain input, and reading it a tenth or less. So it
 is asked for only where the prompt is likely to be sent again before the cache forgets it.
@@ -40,6 +40,20 @@ def is_worthwhile(messages: Sequence[Message], config: ModelConfig) -> bool:
     if replies and (earlier := _sent_at.get(_key(messages[: replies[-1]], config))):
         return now - earlier < LIFETIME
     return bool(config.function_tools)
+
+
+def is_routed_to_claude(config: ModelConfig) -> bool:
+    """Return whether a config reaches Claude through OpenRouter, which takes Anthropic's mark."""
+    if "claude" not in config.model_name.lower():
+        return False
+    return config.provider == "openrouter" or "://openrouter.ai/" in (config.url or "")
+
+
+def marked(payload: Json, messages: Sequence[Message], config: ModelConfig) -> Json:
+    """Add Anthropic's request for the cache where it is worthwhile. A config's own is kept."""
+    if "cache_control" in payload or not is_worthwhile(messages, config):
+        return payload
+    return payload | {"cache_control": {"type": "ephemeral"}}
 
 
 def unmarked(payload: Json) -> Json:
