@@ -22,6 +22,7 @@ from proctor.judge.survey import sandbox_for
 from tests.judge.images import Unavailable, private_podman
 from tests.judge.jobs import ale_jobs, scores
 from tests.judge.test_hiding import PLACES, folder_in
+from tests.judge.test_load import signalled_sleep
 from tests.judge.test_multiprocessing import EVERYWHERE, NOT_UNDER_LANDLOCK, assert_right
 from tests.support import KEY
 
@@ -78,6 +79,23 @@ def test_verdicts(run):
     }
     assert {order: run(order).verdict for order in orders} == orders
     assert run("sleep 9", replace(SMALL, wall=0.1)).verdict is Verdict.TIME_LIMIT
+
+
+@pytest.mark.slow
+def test_a_program_that_is_always_killed_from_outside_has_no_verdict(run):
+    with pytest.raises(JudgeFault, match="keeps killing"):
+        signalled_sleep(
+            lambda mark: run(f"exec sleep {mark}", replace(SMALL, wall=30)),
+            lambda pid: os.kill(pid, 9),
+            times=3,
+            seconds=20,
+        )
+
+
+@pytest.mark.slow
+def test_a_program_that_kills_itself_has_failed(run):
+    orders = ["kill -KILL $$", "(kill -TERM $$) & wait", "exec perl -e 'kill 9, $$'", "exit 137"]
+    assert {run(order).verdict for order in orders} == {Verdict.RUNTIME_ERROR}
 
 
 def test_a_program_sees_no_network_no_key_and_nothing_of_the_one_before(run, tmp_path):

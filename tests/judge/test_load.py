@@ -58,9 +58,18 @@ def run(stage, source, **limits):
 
 def disturbed(stage, disturb, times, seconds=0.5):
     """Run a program that sleeps, and call `disturb` with its pid on its first so many runs."""
+
+    def sleep(mark):
+        return run(stage, f"import os; os.execvp('sleep', ['sleep', '{mark}'])", wall=1)
+
+    return signalled_sleep(sleep, disturb, times, seconds)
+
+
+def signalled_sleep(sleep, disturb, times, seconds):
+    """Call `sleep` with a number of seconds by which its processes can be told from all others."""
     mark, seen = f"{seconds:.3f}000{uuid.uuid4().int % 10**12}", set()
     with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(run, stage, f"import os; os.execvp('sleep', ['sleep', '{mark}'])", wall=1)
+        job = pool.submit(sleep, mark)
         while not job.done() and len(seen) < times:
             for path in Path("/proc").glob("[0-9]*/cmdline"):
                 with contextlib.suppress(OSError):

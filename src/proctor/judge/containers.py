@@ -112,6 +112,8 @@ class ContainerBox:
         self._interrupted = False
 
     def run(self, step: Step) -> StepResult:
+        if step.muted:
+            step = _muted(step)
         # A compiler writes to the image's own project, so its container cannot be reused.
         writable = step.allowance == BUILD or self._language.writes_to_image
         archive = _archive(step, self._language, writable=writable)
@@ -122,7 +124,7 @@ class ContainerBox:
             self._container = self._container or _Container(self._engine, self._image, options)
             if self._interrupted:
                 raise OSError("the judge was stopped")
-            return self._container.run(step, archive)
+            return replace(self._container.run(step, archive), muted=step.muted)
         except (OSError, ValueError) as error:
             said = self._container and self._container.last_error()
             raise JudgeFault(f"{self._engine} failed in {self._image}: {said or error}") from None
@@ -292,6 +294,16 @@ class _Container:
         while b"\n" not in self._unread:
             self._receive()
         return self._take(self._unread.index(b"\n") + 1)[:-1].decode(errors="replace")
+
+
+def _muted(step: Step) -> Step:
+    """Keep a step from sending signals. In an image with no Perl, it ends at once with an error."""
+    from proctor.judge.inside.kernel import muting_command  # It cannot be imported on Windows.
+
+    try:
+        return replace(step, command=[*muting_command(), *step.command])
+    except OSError:  # The numbers of this machine's system calls are not known.
+        return replace(step, muted=False)
 
 
 def _is_ready(pipe: IO[bytes], event: int, seconds: float) -> bool:

@@ -179,11 +179,28 @@ class Filter:
             steps += [(equal, 1, 0, 1), deny, allow]
         # A process may change its own resource limits, and no other's.
         steps += [(equal, 0, 3, _PRLIMIT[column]), (load, 0, 0, 16), (equal, 1, 0, 0), deny, allow]
-        self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *s) for s in steps))
-        self._header = struct.pack("HP", len(steps), ctypes.addressof(self._code))
+        self.code = b"".join(struct.pack("HBBI", *step) for step in steps)
+        self._buffer = ctypes.create_string_buffer(self.code)
+        self._header = struct.pack("HP", len(steps), ctypes.addressof(self._buffer))
 
     def apply(self) -> None:
         prctl(_SECCOMP, 2, self._header)
+
+
+def muting_command() -> list[str]:
+    """Return a command that runs its arguments so that they cannot send a signal.
+
+    It is for a container's image, which is likelier to have Perl than Python.
+    """
+    _, column = _machine()
+    script = f"""
+        my $code = pack "H*", shift;
+        my $header = pack "S x6 P", length($code) / 8, $code;
+        syscall({SIGNALLING["prctl"][column]}, {_SECCOMP}, 2, $header) == 0 and exec @ARGV;
+        exit 1
+    """
+    code = Filter({**DENIED, **SIGNALLING}, SIGNALLING_BY_FILE).code
+    return ["perl", "-e", script, code.hex()]
 
 
 class Landlock:
