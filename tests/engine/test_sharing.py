@@ -37,7 +37,8 @@ def start(work):
 
     def start(*flags):
         """Start a run. The first gets no reply until it has all its processes."""
-        process = work.fork(*COMMAND, *flags, program=program)
+        # Not `work.fork`, whose fork server would be forked beside the run's busy threads.
+        process = work.spawn(*COMMAND, *flags, program=program)
         work.fake.wait_for(lambda: processes(work) >= 3)
         all_started.set()
         return process
