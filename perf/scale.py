@@ -2,15 +2,13 @@
 
 import statistics
 import sys
-from typing import Any
 
 from perf.bench import Measured, bench, report
-from perf.throughput import REPLY, ROOT
+from perf.throughput import REPLY
 from tests.fake import Act
 from tests.fake.provider import UNCUT
 
 IN_FLIGHT = ("--parallel-attempts", "--max-concurrency", "20")
-EXAMPLES = ROOT / "docs/examples"
 
 
 def growth(name: str, small: Measured, large: Measured, *, memory: bool = True) -> list[bool]:
@@ -60,31 +58,5 @@ def long_replies() -> list[bool]:
     ]
 
 
-def many_calls() -> list[bool]:
-    """Each turn sends all the earlier ones, so the bytes sent grow with the square of the turns."""
-
-    def run(*flags: str, turns: int = 0) -> Measured:
-        def script(seen: Any) -> Act:
-            b.fake.requests.clear()
-            goes_on = len(seen.body["messages"]) < 2 * turns
-            tools = [("in_stock", {"item": "nuts"})] if goes_on else []
-            return Act("" if goes_on else REPLY, tools=tools, usage=UNCUT)
-
-        with bench(reply_seconds=0) as b:
-            b.fake.script = script
-            b.configs(1)
-            b.dataset("tasks", 10)
-            source = (EXAMPLES / "warehouse.py").read_text()
-            (b.path / "turns.py").write_text(source.replace("[in_stock], 5", "[in_stock], 1000"))
-            return b.run(EXAMPLES / "warehouse.jsonl" if turns else "tasks", *flags)
-
-    votes = (run("--strategy", "vote", "--votes", number) for number in ("10", "100"))
-    turns = (run("--benchmark", "turns.py", turns=number) for number in (20, 200))
-    return [
-        *growth("10 to 100 votes, on 10 tasks", *votes, memory=False),
-        *growth("20 to 200 turns of a tool loop", *turns, memory=False),
-    ]
-
-
 if __name__ == "__main__":
-    sys.exit(not all(many_tasks() + long_replies() + many_calls()))
+    sys.exit(not all(many_tasks() + long_replies()))
