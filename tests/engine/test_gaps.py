@@ -6,7 +6,7 @@ import pstats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proctor.core.record import is_within
+from proctor.core.scopes import is_within
 from proctor.replay.gaps import Gaps
 from tests.engine.test_record import benchmark, run
 

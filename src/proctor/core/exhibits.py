@@ -10,9 +10,10 @@ from proctor.core.images import Image
 from proctor.core.passages import Passage as Passage
 from proctor.core.passages import agent_tools as agent_tools
 from proctor.core.passages import value_passage as value_passage
-from proctor.core.record import Record, is_within
+from proctor.core.record import Record
 from proctor.core.replies import Reply
 from proctor.core.results import MISSING, AttemptResult, Outcome
+from proctor.core.scopes import within
 from proctor.core.transcript import Event as Event
 from proctor.core.transcript import Transcript as Transcript
 from proctor.core.transcript import read_transcript
@@ -147,8 +148,8 @@ def attempt_sections(
 
 
 def _ballots(record: Record, scope: str, draw: DrawResult) -> Iterator[Exhibit]:
-    for name, rows in record.steps.items():
-        if name.endswith(f"/{BALLOT}") and is_within(name, scope):
+    for name, rows in within(record.steps, scope).items():
+        if name.endswith(f"/{BALLOT}"):
             results = record.steps.get(name.removesuffix(BALLOT) + BALLOT_RESULTS)
             with contextlib.suppress(TypeError, LookupError):  # It is a benchmark's own step.
                 yield from _ballot(rows, results, draw)

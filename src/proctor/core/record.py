@@ -1,7 +1,6 @@
 """The record of a task, and how it is exported as the task's submission file."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,6 +12,7 @@ from proctor.core.files import Json
 from proctor.core.replies import Message, Reply, Usage
 from proctor.core.results import Spend
 from proctor.core.schema import validate
+from proctor.core.scopes import ByName, within
 from proctor.core.tasks import Task
 
 Submission = Any
@@ -72,13 +72,13 @@ class Break(NamedTuple):
 class Record:
     """All that is known of one task. Names are paths, such as `sample/1/essay`."""
 
-    calls: dict[str, RecordedCall] = field(default_factory=dict)
-    steps: Json = field(default_factory=dict)
+    calls: dict[str, RecordedCall] = field(default_factory=ByName)
+    steps: Json = field(default_factory=ByName)
     verdicts: dict[str, Judgement] = field(default_factory=dict)
     """Judgements by their `judgement_key`."""
-    results: Json = field(default_factory=dict)
+    results: Json = field(default_factory=ByName)
     """What `solve` returned, by attempt."""
-    errors: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=ByName)
     """For each call that has no reply yet, why its last try failed."""
     origins: list[Origin] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
@@ -97,11 +97,11 @@ class Record:
         return Spend.total([call.spend for call in self.calls.values()])
 
     def calls_in(self, scope: str) -> dict[str, RecordedCall]:
-        return {name: call for name, call in self.calls.items() if is_within(name, scope)}
+        return within(self.calls, scope)
 
     def numbers(self, scope: str) -> set[int]:
         """Return each N for which the record has something under `scope/N`."""
-        names = (name for name in (*self.calls, *self.results) if name.startswith(f"{scope}/"))
+        names = within(self.calls, scope) | within(self.results, scope)
         words = (name[len(scope) + 1 :].partition("/")[0] for name in names)
         return {int(word) for word in words if word.isdecimal()}
 
@@ -114,6 +114,11 @@ def is_grading(name: str) -> bool:
     return f"/{GRADING}" in name
 
 
+def grading_names(values: Mapping[str, Any], attempt: str) -> list[str]:
+    """List the names that an attempt's `grade` gave."""
+    return [name for name in within(values, attempt) if name.startswith(f"{attempt}/{GRADING}")]
+
+
 def is_out_of_budget(record: Record, scope: str, max_task_cost: float | None) -> bool:
     """Return whether the replies in an attempt's scope have cost as much as --max-task-cost."""
     if max_task_cost is None:
@@ -121,15 +126,6 @@ def is_out_of_budget(record: Record, scope: str, max_task_cost: float | None) ->
     calls = record.calls_in(scope)
     cost = sum(call.spend.cost for name, call in calls.items() if not is_grading(name))
     return round(cost, 9) >= max_task_cost  # A sum of floats may fall just short.
-
-
-def is_within(name: str, scope: str) -> bool:
-    return not scope or name == scope or name.startswith(f"{scope}/")
-
-
-def scopes_of(name: str) -> list[str]:
-    """List every scope that a name is within, the outermost first."""
-    return ["", *itertools.accumulate(name.split("/"), "{}/{}".format)]
 
 
 class Signed(BaseModel, defer_build=True):
@@ -185,7 +181,8 @@ class Layout:
         """
         file = _RecordFile.read(saved)
         verdicts = {judgement.key: judgement for judgement in file.verdicts}
-        record = Record(file.calls, file.steps, verdicts, file.results, seconds=file.seconds)
+        record = Record(ByName(file.calls), ByName(file.steps), verdicts, ByName(file.results))
+        record.seconds = file.seconds
         record.origins = [file.origin] if file.calls or file.results else []
         return record
 

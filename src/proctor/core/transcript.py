@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 from proctor.core.files import Json
 from proctor.core.hashing import digest
 from proctor.core.passages import Passage, agent_tools, tool_call, tool_result
-from proctor.core.record import GRADING, Record, RecordedCall, is_grading, is_within
+from proctor.core.record import GRADING, Record, RecordedCall, is_grading
 from proctor.core.replies import Message, Reply
 from proctor.core.results import Spend
+from proctor.core.scopes import is_within, within
 from proctor.core.units import duration, total_cost, words
 
 _ROLE_LABELS = {"system": "System", "user": "Prompt"}
@@ -54,14 +55,14 @@ class Transcript:
 def read_transcript(record: Record, scope: str, replaced: Sequence[str] = ()) -> Transcript:
     """Return a scope's turns. `replaced` names the calls of graders that no longer count."""
     calls = record.calls_in(scope)
-    reader = _Reader(record)
+    reader = _Reader(record, scope)
     turns = [reader.turn(name, calls[name]) for name in _in_reading_order([*calls])]
     for turn in turns:
         if turn.name in replaced:
             turn.events.append(Event("replaced"))
     _mark_breaks(record, scope, turns)
-    for name, error in record.errors.items():
-        if is_within(name, scope) and name not in calls:
+    for name, error in within(record.errors, scope).items():
+        if name not in calls:
             failure = Passage("Error", error, "tool", is_error=True)
             turns.append(Turn(name, _role(name, None), [failure], [Event("no reply", "bad")]))
     turns += _verifier_turns(record, scope)
@@ -71,13 +72,13 @@ def read_transcript(record: Record, scope: str, replaced: Sequence[str] = ()) ->
 class _Reader:
     """Turns calls into turns, in order, and keeps the totals so far."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, scope: str) -> None:
         self._steps = record.steps
         self._answered: set[str] = set()
         """The ids of the tool calls whose results have been shown."""
         self._solving = Spend()
         self._grading = Spend()
-        failed = [action for _, action in _actions(record) if _has_failed(action)]
+        failed = [action for _, action in _actions(record, scope) if _has_failed(action)]
         self._failed_steps = {step for action in failed for step in action["within"]}
         """The hash of each step in which a workspace's code or a container's command failed."""
 
@@ -185,9 +186,9 @@ def _mark_breaks(record: Record, scope: str, turns: Sequence[Turn]) -> None:
             later[0].events.insert(0, event)
 
 
-def _actions(record: Record) -> Iterator[tuple[str, Json]]:
+def _actions(record: Record, scope: str) -> Iterator[tuple[str, Json]]:
     """Yield each action that was taken in a workspace or a container, with its step's name."""
-    for name, step in record.steps.items():
+    for name, step in within(record.steps, scope).items():
         if "/#run/" in name and isinstance(step, dict) and {"ran", "within"} <= step.keys():
             yield name, step
 
@@ -201,9 +202,9 @@ def _has_failed(action: Json) -> bool:
 
 def _verifier_turns(record: Record, scope: str) -> Iterator[Turn]:
     """Yield what `grade` ran in a container or a workspace, and what that printed."""
-    for name, action in _actions(record):
+    for name, action in _actions(record, scope):
         command = action.get("run") or action.get("code")
-        if not (command and is_grading(name) and is_within(name, scope)):
+        if not (command and is_grading(name)):
             continue
         ran = action["ran"]
         has_failed = _has_failed(action)

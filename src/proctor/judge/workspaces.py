@@ -13,7 +13,7 @@ from proctor.core.errors import clip, last_line
 from proctor.core.files import Json
 from proctor.core.keys import redact
 from proctor.core.open_files import workspace_capacity
-from proctor.core.record import is_within
+from proctor.core.scopes import is_within
 from proctor.core.tools import Execution, Setup, WorkspaceChanged, is_alike
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from proctor.core.files import Json
 from proctor.core.hashing import digest
 from proctor.core.keys import redact_json
+from proctor.core.scopes import within
 from proctor.core.tools import WorkspaceChanged
 from proctor.replay.scope import Scope
 from proctor.replay.session import CannotReplay, Changed, Worker, branch
@@ -37,8 +38,8 @@ class Actions:
         # A recorded step does not run again, so the actions inside each step are counted apart.
         place = scope.prefix, (steps or [branch.get()])[-1]
         name = scope.step_name(f"{RUNS}/{digest([*place, scope.trace.count(*place)])}")
-        within = [digest(name), *(step.partition("/")[0] for step in steps)]
-        entry = action | limits | {"within": within}
+        outer = [digest(name), *(step.partition("/")[0] for step in steps)]
+        entry = action | limits | {"within": outer}
         done = await Step(scope, name, lambda: self._perform(perform, entry)).value()
         if any(redact_json(done.get(key)) != value for key, value in action.items()):
             raise self.changed(name, "was given other code")
@@ -84,5 +85,5 @@ class Actions:
 
     def _taken_in(self, scope: str) -> list[Json]:
         steps = self.scope.session.record.steps
-        actions = [steps[name] for name in steps if name.startswith(f"{scope}/{RUNS}/")]
+        actions = within(steps, f"{scope}/{RUNS}").values()
         return sorted(actions, key=lambda action: action["place"])

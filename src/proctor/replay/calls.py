@@ -8,8 +8,9 @@ from proctor.core.attempts import Question
 from proctor.core.context import NoReply, TooLong
 from proctor.core.conversation import own_messages
 from proctor.core.hashing import digest
-from proctor.core.record import RecordedCall, is_within
+from proctor.core.record import RecordedCall
 from proctor.core.replies import Reply
+from proctor.core.scopes import is_within
 from proctor.replay.questions import request_hash, without_keys
 from proctor.replay.scope import Scope
 from proctor.replay.session import branch, changed_request

@@ -20,9 +20,10 @@ from proctor.core.errors import ProctorError
 from proctor.core.files import MB, Json
 from proctor.core.hashing import digest
 from proctor.core.reasoning import without_reasoning
-from proctor.core.record import GRADING, is_within
+from proctor.core.record import GRADING
 from proctor.core.replies import Message, Reply, ToolSpec, as_messages
 from proctor.core.results import NOT_JUDGED
+from proctor.core.scopes import is_within
 from proctor.core.tools import Setup, Tool, Workspace, described, typed
 from proctor.replay import calls
 from proctor.replay.actions import Actions

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from proctor.core.record import scopes_of
+from proctor.core.scopes import scopes_of
 
 
 class Gaps:

@@ -21,8 +21,9 @@ from proctor.core.experiment import Experiment
 from proctor.core.hashing import digest
 from proctor.core.keys import redact, redact_json
 from proctor.core.reads import watching
-from proctor.core.record import GRADING, is_grading, scopes_of
+from proctor.core.record import GRADING, grading_names, is_grading
 from proctor.core.results import Grade, Outcome
+from proctor.core.scopes import scopes_of
 from proctor.core.tasks import Task
 from proctor.replay.actions import RUNS
 from proctor.replay.context import TaskContext
@@ -123,8 +124,11 @@ class Replay:
         if session.verify and not (stands and session.journal.problem):
             return True
         # `grade` gets the workspaces and containers as `solve` set them up, which only it knows.
-        has_workspace = any(f"/{RUNS}/" in name for name in session.record.steps)
-        return has_workspace and not self._recorded_grade(attempt)
+        return self._has_workspace and not self._recorded_grade(attempt)
+
+    @cached_property
+    def _has_workspace(self) -> bool:
+        return any(f"/{RUNS}/" in name for name in self.session.record.steps)
 
     async def _solve_anew(self, attempt: Attempt, trace: Trace) -> None:
         """Solve an attempt that has no result, or a stale one."""
@@ -199,7 +203,7 @@ class Replay:
             self.graders[attempt.name] = session.journal.grades[attempt.name].calls
             return
         prefix = f"{attempt.name}/{GRADING}"
-        self._drop_stale_steps(prefix)
+        self._drop_stale_steps(attempt)
         result = session.record.results[attempt.name]
         replies_seen.set("")
         ctx = TaskContext(Scope(session, trace, prefix, digest(result)), attempt)
@@ -231,10 +235,10 @@ class Replay:
         result = session.record.results[attempt.name]
         return digest([session.grading_key, result, session.experiment.roles])
 
-    def _drop_stale_steps(self, prefix: str) -> None:
+    def _drop_stale_steps(self, attempt: Attempt) -> None:
         """Forget the steps that `grade` made from another answer or with other code."""
         journal = self.session.journal
-        for name in [name for name in journal.steps if name.startswith(prefix)]:
+        for name in grading_names(journal.steps, attempt.name):
             note = journal.steps[name]
             is_stale = self.session.rejudge or note.made.inputs != self.session.grading_key
             if is_stale or note.changes_objects:  # Such a step cannot be skipped, and is free.

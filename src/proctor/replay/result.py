@@ -9,7 +9,7 @@ from proctor.config.plugins import own_code
 from proctor.core.attempts import Attempt
 from proctor.core.benchmark import Eval
 from proctor.core.errors import ProctorError, clip
-from proctor.core.record import Record, RecordedCall, is_grading, is_within, scopes_of
+from proctor.core.record import GRADING, Record, RecordedCall, is_grading
 from proctor.core.results import (
     MISSING,
     NOT_GRADED,
@@ -20,6 +20,7 @@ from proctor.core.results import (
     Spend,
     TaskResult,
 )
+from proctor.core.scopes import scopes_of, within
 from proctor.core.strategy import tally
 from proctor.core.tasks import NoAnswers
 from proctor.replay import signs
@@ -204,17 +205,19 @@ def _earlier_graders(record: Record, used: Sequence[str]) -> tuple[str, ...]:
     if not used:
         return ()
     asked = {name.partition("@")[0] for name in used}
-    unused = (name for name in record.calls if is_grading(name) and name not in used)
+    scopes = dict.fromkeys(name.partition(f"/{GRADING}")[0] for name in used)
+    calls = (name for scope in scopes for name in record.calls_in(scope))
+    unused = (name for name in calls if is_grading(name) and name not in used)
     return tuple(name for name in unused if name.partition("@")[0] in asked)
 
 
 def _explain(made: AttemptResult, scope: str, journal: Journal) -> None:
     """Say why an attempt is missing, if the record knows."""
     record = journal.record
-    if causes := [error for name, error in record.errors.items() if is_within(name, scope)]:
+    if causes := [*within(record.errors, scope).values()]:
         made.outcome = Outcome.ERRORED
         made.reason = causes[-1]
-    elif any(is_within(name, scope) for name in journal.bill.jobs):
+    elif within(journal.bill.jobs, scope):
         made.reason = IN_JOB
     elif made.name in record.results and record.calls_in(scope):
         made.outcome = Outcome.ERRORED

@@ -19,8 +19,9 @@ from proctor.core.errors import ProctorError
 from proctor.core.experiment import Experiment
 from proctor.core.files import Json
 from proctor.core.gateway import Address
-from proctor.core.record import Record, scopes_of
+from proctor.core.record import Record
 from proctor.core.replies import Message
+from proctor.core.scopes import scopes_of
 from proctor.core.tasks import Task
 from proctor.core.tools import Setup
 from proctor.replay.gaps import Gaps

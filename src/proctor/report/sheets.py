@@ -12,8 +12,9 @@ from typing import Any
 from proctor.config.plugins import own_code
 from proctor.core.errors import ProctorError, printable
 from proctor.core.files import Json
-from proctor.core.record import Record, is_grading, scopes_of
+from proctor.core.record import Record, is_grading
 from proctor.core.results import AttemptResult, Spend, TaskResult
+from proctor.core.scopes import scopes_of
 from proctor.core.version import __version__
 from proctor.report.breakdown import flat_figures, group_figures
 from proctor.report.leaderboard import Board, LeaderboardRow

@@ -10,7 +10,8 @@ from proctor.core.errors import count, some
 from proctor.core.experiment import Experiment
 from proctor.core.files import Json
 from proctor.core.hashing import digest
-from proctor.core.record import is_grading, is_within
+from proctor.core.record import is_grading
+from proctor.core.scopes import is_within
 from proctor.core.tasks import Task
 from proctor.core.units import dollars
 from proctor.replay.actions import RUNS

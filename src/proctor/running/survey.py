@@ -9,7 +9,8 @@ from typing import Any
 from proctor.core.attempts import Question
 from proctor.core.errors import ProctorError, count
 from proctor.core.files import MB
-from proctor.core.record import is_grading, is_within
+from proctor.core.record import is_grading
+from proctor.core.scopes import is_within
 from proctor.core.tasks import Task
 from proctor.replay.replay import Replay, replaying
 from proctor.running.changes import failed_grader_calls, keep_results, stale_names

@@ -11,6 +11,7 @@ from proctor.core.hashing import digest
 from proctor.core.record import RecordedCall, is_grading
 from proctor.core.replies import Cost, Usage
 from proctor.core.results import Spend
+from proctor.core.scopes import ByName
 
 
 class PendingJob(NamedTuple):
@@ -56,7 +57,7 @@ def paid_for(calls: Mapping[str, RecordedCall]) -> dict[str, Paid]:
 
 class Bill:
     def __init__(self) -> None:
-        self.jobs: dict[str, PendingJob] = {}
+        self.jobs: dict[str, PendingJob] = ByName()
         """The calls that are in a job at the provider."""
         self.lost: dict[str, set[str]] = defaultdict(set)
         """For each call with no reply, the tries that went out and may be on the bill."""

@@ -5,7 +5,8 @@ from typing import Any
 from proctor.config.plugins import own_code
 from proctor.core.experiment import Experiment
 from proctor.core.files import Json
-from proctor.core.record import Record, RecordedCall, Submission, is_grading, is_within
+from proctor.core.record import Record, RecordedCall, Submission, is_grading
+from proctor.core.scopes import is_within
 from proctor.core.tasks import Task
 from proctor.store.journal import Journal, Made, StepNote
 

@@ -14,9 +14,10 @@ from pydantic import TypeAdapter
 
 from proctor.core.cases import Judgement
 from proctor.core.files import Json
-from proctor.core.record import GRADING, Break, Origin, Record, RecordedCall
+from proctor.core.record import Break, Origin, Record, RecordedCall, grading_names
 from proctor.core.replies import Cost, Usage
 from proctor.core.results import Grade, Outcome
+from proctor.core.scopes import ByName
 from proctor.store.bill import Bill, Paid, PendingJob, paid_for
 from proctor.store.record_files import RecordWriter, as_line
 
@@ -77,7 +78,7 @@ class Journal:
         self.code: str | None = None
         """The benchmark's code key at that time."""
         self.results: dict[str, Made] = {}
-        self.steps: dict[str, StepNote] = {}
+        self.steps: dict[str, StepNote] = ByName()
         self.verdicts: dict[str, Made] = {}
         self.grades: dict[str, RecordedGrade] = {}
         self.reusable: dict[tuple[str, str], RecordedCall] = {}
@@ -306,7 +307,7 @@ class Journal:
     def _forget_grade(self, attempt: str) -> None:
         """Drop a grade and its steps. The next result may be equal, and leave another workspace."""
         self.grades.pop(attempt, None)
-        for name in [name for name in self.steps if name.startswith(f"{attempt}/{GRADING}")]:
+        for name in grading_names(self.steps, attempt):
             del self.steps[name]
             self.record.steps.pop(name, None)
 

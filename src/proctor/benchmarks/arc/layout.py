@@ -28,9 +28,10 @@ from proctor.benchmarks.arc.submission import (
 )
 from proctor.core.exhibits import BALLOT_RESULTS
 from proctor.core.files import Json
-from proctor.core.record import Layout, Origin, Record, RecordedCall, Submission, is_within
+from proctor.core.record import Layout, Origin, Record, RecordedCall, Submission
 from proctor.core.replies import Cost, Message, Reply, Usage
 from proctor.core.results import Spend
+from proctor.core.scopes import within
 
 EXTRA = "extra"
 """The scope of a duplicate entry for a test pair. Its cost counts, and its answer does not."""
@@ -131,8 +132,8 @@ def _exported_steps(record: Record, scope: str) -> Json:
     """Return a scope's steps without a vote's whole answers, which only the report needs."""
     return {
         name: value
-        for name, value in record.steps.items()
-        if is_within(name, scope) and not name.endswith(f"/{BALLOT_RESULTS}")
+        for name, value in within(record.steps, scope).items()
+        if not name.endswith(f"/{BALLOT_RESULTS}")
     }
 
 

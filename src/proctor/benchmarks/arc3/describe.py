@@ -10,8 +10,9 @@ from proctor.benchmarks.arc3.play import WORKSPACE, Game
 from proctor.benchmarks.arc3.view import View
 from proctor.core.exhibits import Exhibit, Frame, Listing, Playback, Section
 from proctor.core.files import Json
-from proctor.core.record import Record, is_grading, is_within
+from proctor.core.record import Record, is_grading
 from proctor.core.results import TaskResult
+from proctor.core.scopes import is_within
 from proctor.core.transcript import Event, Turn, read_transcript
 
 PALETTE = [

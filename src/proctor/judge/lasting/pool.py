@@ -14,7 +14,7 @@ from proctor.core.containers import ContainerRef
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
 from proctor.core.hashing import digest
-from proctor.core.record import is_within
+from proctor.core.scopes import is_within
 from proctor.judge.lasting.container import LastingContainer
 from proctor.judge.lasting.engine import Engine, choose_engine
 from proctor.judge.lasting.images import Images

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from proctor.core.errors import ProctorError, count
@@ -95,7 +96,8 @@ class Detail:
         self._task = self._task or [*map(self._section, about)]
         made = [section for section in sections if section.outcome]
         numbers = _attempt_numbers(made, result.attempts)
-        titles = {n: s.title for s, n in zip(made, numbers, strict=True) if numbers.count(n) == 1}
+        uses = Counter(numbers)
+        titles = {n: s.title for s, n in zip(made, numbers, strict=True) if uses[n] == 1}
         return {
             "errors": [
                 (f"{titles.get(n, attempt.name)}: {attempt.reason}", n)
