@@ -1,19 +1,14 @@
-"""How long a report of 20 runs of 400 tasks takes to write, and its page to open.
-
-With `large`, how `score` and `report` grow up to one run of 140,000 tasks.
-"""
+"""How long a report of 20 runs of 400 tasks takes to write, and its page to open."""
 
 import json
 import random
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from perf.bench import Bench, bench, report
-from tests.report import large
+from perf.bench import Bench
 from tests.report.browser import chromium
 
 RUNS, TASKS = 20, 400
@@ -75,32 +70,6 @@ def opening(browser: Any, address: str, ready: str) -> tuple[float, float]:
     return median(clock), median(cpu)
 
 
-def large_run(tasks: int, samples: int = 1) -> list[bool]:
-    """Measure `score` and `report --html` on one run of this many short questions."""
-    with bench(reply_seconds=0, text=large.REPLY) as b:
-        b.configs(1)
-        data = b.path / "questions.jsonl"
-        large.write_questions(data, large.SEEDS)
-        b.run(data, "--benchmark", "questions", "--samples", str(samples), into="runs/m")
-        large.enlarge(b.path / "runs/m", data, tasks)
-        scoring = b.python("-m", "proctor", "score", "--submission_dir", "runs/m")
-        writing = b.python("-m", "proctor", "report", "runs", "--html", "page.html")
-        megabytes = (b.path / "page.html").stat().st_size / 1e6
-    peak = writing.peak_megabytes
-    times = f"score {scoring.cpu_seconds:.1f} s of CPU, report {writing.cpu_seconds:.1f} s"
-    return [
-        report(f"{tasks:,} tasks, {samples} samples each", times),
-        report("  the page", f"{megabytes:.1f} MB (25 at most)", met=megabytes < 25),
-        report("  the memory to write it", f"{peak:.0f} MB (400 at most)", met=peak < 400),
-    ]
-
-
-def large_runs() -> bool:
-    sizes = [(14_000, 1), (140_000, 1), (40, 50), (40, 500)]
-    results = [met for tasks, samples in sizes for met in large_run(tasks, samples)]
-    return all(results)
-
-
 def write_loop(root: Path) -> None:
     """Write a run whose one task is a tool loop, with about 1 kB of text a turn."""
     dice = random.Random(0)
@@ -159,6 +128,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["large"]:
-        sys.exit(not large_runs())
     main()

@@ -19,14 +19,16 @@ def write_questions(path, tasks):
 
 
 def enlarge(folder, data, tasks):
-    """Grow a finished run of `SEEDS` questions, and its dataset, to this many tasks."""
+    """Grow a finished run of these questions, and its dataset, to this many tasks."""
     write_questions(data, tasks)
     entries = defaultdict(list)
     for file in (folder / ".proctor/record").glob("*.jsonl"):
-        for line in file.read_text().splitlines(keepends=True):
-            entries[json.loads(line)["task"]].append(line)
-    with (folder / ".proctor/record/copies.jsonl").open("w") as record:
-        for n in range(SEEDS, tasks):
+        if file.name != "copies.jsonl":
+            for line in file.read_text().splitlines(keepends=True):
+                entries[json.loads(line)["task"]].append(line)
+    done = sum(1 for _ in folder.glob("q*.json"))
+    with (folder / ".proctor/record/copies.jsonl").open("a") as record:
+        for n in range(done, tasks):
             seed = f"q{n % SEEDS:06}"
             record.writelines(line.replace(seed, f"q{n:06}", 1) for line in entries[seed])
             shutil.copyfile(folder / f"{seed}.json", folder / f"q{n:06}.json")

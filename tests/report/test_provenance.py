@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import proctor
+from proctor.core.hashing import digest, digest_pieces
 from proctor.core.redaction import public, public_command
 from tests.fake import error
 from tests.report.runs import amend_manifest, write_manifest, write_run
@@ -185,3 +186,9 @@ def test_what_is_no_key_stays():
     assert public_command(command.split()) == command
     settings = {"max_tokens": 9, "thinking": {"budget_tokens": 5}, "stop": ["a@b"]}
     assert public(settings) == settings
+
+
+def test_a_digest_of_pieces_is_that_of_the_whole():
+    assert digest_pieces([]) == digest([])
+    assert digest_pieces(['"a"', "[1, 2]"]) == digest(["a", [1, 2]])
+    assert digest_pieces(['"a": "x"', '"b": "y"'], "{}") == digest({"b": "y", "a": "x"})

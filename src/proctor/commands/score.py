@@ -14,7 +14,7 @@ from proctor.scoring.scorer import UNREADABLE, score_run
 
 
 def score(settings: Score) -> int:
-    run = scored(settings)
+    run = scored(settings, lean=True)
     threshold = settings.threshold.fail_under
     check_scale(threshold, [run.benchmark])
     if settings.print_logs:
@@ -31,7 +31,7 @@ def score(settings: Score) -> int:
 
 def validate(settings: Validate) -> int:
     """Say what a run still lacks. The dataset need not have its answers."""
-    run = score_run(open_run(settings.run, settings), without_answers=True)
+    run = score_run(open_run(settings.run, settings), without_answers=True, lean=True)
     complete = {task.id for task in run.tasks if task.complete and task.id not in run.unexported}
     lacking: dict[tuple[str, str], list[str]] = {}
     for task in run.tasks:

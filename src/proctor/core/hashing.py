@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -16,28 +16,28 @@ _SORTING = json.JSONEncoder(sort_keys=True)
 
 def fingerprint(value: object) -> str:
     """Hash a value of any type. A path to a file is hashed by the file's content."""
+    return digest(_plain(value))
 
-    def plain(item: Any) -> Any:
-        if isinstance(item, Path):
-            return hashlib.sha256(item.read_bytes()).hexdigest() if item.is_file() else item.name
-        if isinstance(item, Mapping):
-            return {str(key): plain(inner) for key, inner in item.items()}
-        if isinstance(item, list | tuple):
-            return [*map(plain, item)]
-        if isinstance(item, set | frozenset):
-            return sorted(map(fingerprint, item))
-        if isinstance(item, str | int | float | None):
-            return item
-        if hasattr(item, "tobytes"):  # An array or an image.
-            return hashlib.sha256(item.tobytes()).hexdigest()
-        if isinstance(item, BaseModel):
-            return plain(dict(item))
-        if is_dataclass(item):
-            return {field.name: plain(getattr(item, field.name)) for field in fields(item)}
-        text = repr(item)
-        return plain(getattr(item, "__dict__", None)) if " at 0x" in text else text
 
-    return digest(plain(value))
+def _plain(item: Any) -> Any:
+    if isinstance(item, str | int | float | None):
+        return item
+    if isinstance(item, Path):
+        return hashlib.sha256(item.read_bytes()).hexdigest() if item.is_file() else item.name
+    if isinstance(item, Mapping):
+        return {str(key): _plain(inner) for key, inner in item.items()}
+    if isinstance(item, list | tuple):
+        return [*map(_plain, item)]
+    if isinstance(item, set | frozenset):
+        return sorted(map(fingerprint, item))
+    if hasattr(item, "tobytes"):  # An array or an image.
+        return hashlib.sha256(item.tobytes()).hexdigest()
+    if isinstance(item, BaseModel):
+        return _plain(dict(item))
+    if is_dataclass(item):
+        return {field.name: _plain(getattr(item, field.name)) for field in fields(item)}
+    text = repr(item)
+    return _plain(getattr(item, "__dict__", None)) if " at 0x" in text else text
 
 
 def _hashed(item: object) -> str:
@@ -62,6 +62,15 @@ def content_hash(value: object) -> str:
 def digest(value: object) -> str:
     """Hash a value that JSON can hold."""
     return digest_text(_SORTING.encode(value))
+
+
+def digest_pieces(pieces: Iterable[str], brackets: str = "[]") -> str:
+    """Give the `digest` of a long list or object from the JSON of its items, one at a time."""
+    hashed = hashlib.sha256(brackets[0].encode())
+    for number, piece in enumerate(pieces):
+        hashed.update(f"{', ' if number else ''}{piece}".encode())
+    hashed.update(brackets[1].encode())
+    return hashed.hexdigest()[:16]
 
 
 def digest_text(text: str) -> str:

@@ -1,5 +1,6 @@
 """A task, and the datasets that hold tasks."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -80,7 +81,8 @@ class TaskList(Curated):
                 raise ProctorError(f"{path}: two tasks have the id {task.id}. Change one.")
         if not self._tasks:
             raise ProctorError(f"{path} holds no task. Check the path.")
-        self.ids = list(self._tasks)
+        # The record, the manifest and the results intern their ids too, so each is held once.
+        self.ids = [sys.intern(str(task_id)) for task_id in self._tasks]
 
     def load(self, task_id: str) -> Task[Any, Any]:
         return self._tasks[task_id]

@@ -51,8 +51,9 @@ def result_of(replay: Replay, *, without_answers: bool = False) -> TaskResult:
     result.parts = [*parts.values()]
     result.score = sum(max(a.score for a in part) for part in result.parts) / (len(parts) or 1)
     result.complete = replay.complete
-    if result.complete:  # The job of a grader that was replaced is never collected.
-        result.grading += Spend(lost_calls=sum(map(is_grading, session.journal.bill.jobs)))
+    uncollected = sum(map(is_grading, session.journal.bill.jobs))
+    if result.complete and uncollected:  # The job of a grader that was replaced is never collected.
+        result.grading += Spend(lost_calls=uncollected)
     result.is_unjudged = any(
         _needs_work(replay, attempt, trace) for attempt, trace in replay.traces
     )

@@ -28,7 +28,7 @@ def task_line(task: TaskResult) -> str:
 
 
 def summary(run: RunScore) -> Iterator[str]:
-    figures = results(run)
+    figures = _figures(run)
     part = run.benchmark.part
     yield from _headline(run)
     yield ""
@@ -155,17 +155,27 @@ def notes(run: RunScore) -> Iterator[str]:
 
 
 def results(run: RunScore) -> Json:
-    """Build results.json. Averages skip tasks with no reply, or a partial run looks cheap."""
-    tasks = {task.id: _task(task) for task in run.tasks}
+    """Build results.json."""
+    figures = _figures(run)
+    figures["task_results"] = {task.id: _task(task) for task in run.tasks}
+    figures["provenance"] = provenance(run)
+    return figures | own_figures(run, figures)
+
+
+def _figures(run: RunScore) -> Json:
+    """Return the figures of the whole run, and hold the places of the two that take long.
+
+    Averages skip tasks with no reply, or a partial run looks cheap.
+    """
     whole = Summary.of(run)
     spend = whole.spend
     cost = spend.known_cost
     ran = whole.tasks_run or 1
     unit = run.benchmark.unit
-    attempts = sum(task["attempts"] for task in tasks.values())
-    figures = {
+    attempts = sum(map(_attempts_made, run.tasks))
+    return {
         "score": run.score,
-        "total_tasks": len(tasks),
+        "total_tasks": len(run.tasks),
         "total_cost": cost,
         "total_attempts": attempts,
         "avg_cost_per_task": cost and cost / ran,
@@ -175,7 +185,7 @@ def results(run: RunScore) -> Json:
         "avg_output_tokens_per_task": spend.output_tokens / ran,
         "avg_total_tokens_per_task": spend.total_tokens / ran,
         "avg_duration_per_task": spend.duration / ran,
-        "task_results": tasks,
+        "task_results": None,
         "num_attempts_with_empty_list": sum(a.outcome is Outcome.UNPARSED for a in run.attempts),
         **({"mean": run.mean, "unit": unit} if unit else {"accuracy": run.mean}),
         "interval_95": run.interval and list(run.interval),
@@ -212,12 +222,11 @@ def results(run: RunScore) -> Json:
         "complete": whole.is_final,
         "running": whole.is_live,
         "outdated_tasks": run.outdated,
-        "provenance": provenance(run),
+        "provenance": None,
         **(_of_repeats(run) if run.runs[1:] else {}),
         **({"over_samples": run.sampling} if run.sampling else {}),
         **group_figures(run),
     }
-    return figures | own_figures(run, figures)
 
 
 def own_figures(run: RunScore, taken: Collection[str]) -> Json:
@@ -243,7 +252,7 @@ def _task(task: TaskResult) -> Json:
     figures = {
         "score": task.score,
         "cost": spend.known_cost,
-        "attempts": sum(a.outcome is not Outcome.NOT_RUN for a in task.all_attempts),
+        "attempts": _attempts_made(task),
         "prompt_tokens": spend.prompt_tokens,
         "reasoning_tokens": spend.reasoning_tokens,
         "output_tokens": spend.output_tokens,
@@ -257,6 +266,10 @@ def _task(task: TaskResult) -> Json:
     return figures | {
         f"benchmark_{name}" if name in figures else name: fact for name, fact in facts
     }
+
+
+def _attempts_made(task: TaskResult) -> int:
+    return sum(attempt.outcome is not Outcome.NOT_RUN for attempt in task.all_attempts)
 
 
 def _tally(outcomes: Iterable[Outcome]) -> dict[str, int]:

@@ -129,6 +129,7 @@ class Runner:
             self._publish(self._final_state())
         if not plan.share:
             self._finish()
+        self._saver.close()
         return self.status
 
     async def _take_over(self) -> None:

@@ -74,6 +74,10 @@ class Saver:
                 log.record("ERROR", f"The task is saved, but cannot be scored. {error}")
         return text
 
+    def close(self) -> None:
+        """Free what is held of each task, before scoring takes as much again."""
+        del self.records, self._index, self._ids
+
     async def catch_up(self) -> None:
         """Write what the plan worked out for free."""
 

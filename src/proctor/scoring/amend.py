@@ -21,10 +21,15 @@ from proctor.scoring.scorer import score_run
 from proctor.store.manifest import recorded_pricing
 
 
-def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunScore:
-    """Score a run, or a folder of repeats. `only` limits it to those tasks."""
+def scored(
+    settings: ScoreSettings, only: Sequence[str] | None = None, *, lean: bool = False
+) -> RunScore:
+    """Score a run, or a folder of repeats. `only` limits it to those tasks.
+
+    With `lean`, the results take less memory, and must not be changed.
+    """
     if folders := repeat_folders(settings.submission_dir):
-        runs = [scored(settings.replace(submission_dir=one), only) for one in folders]
+        runs = [scored(settings.replace(submission_dir=one), only, lean=lean) for one in folders]
         for one in runs:  # These notes give figures, which are not the whole group's.
             one.amendments = [f"Repeat {one.repeat}: {note}" for note in one.amendments]
         return together(runs)
@@ -37,9 +42,10 @@ def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunSco
     opened.group_by = settings.group_by
     if settings.group_by:
         check_column(settings.group_by, [(opened.dataset, opened.ids)])
-    run = score_run(opened, reparse=settings.reparse)
-    begun = opened.records.begun(opened.ids)
-    due = [t.id for t in run.tasks if t.is_unjudged or (settings.rejudge and t.id in begun)]
+    lean = lean and settings.reprice is None
+    run = score_run(opened, reparse=settings.reparse, lean=lean)
+    again = opened.records.begun(opened.ids) if settings.rejudge else ()
+    due = [task.id for task in run.tasks if task.is_unjudged or task.id in again]
     if due and not is_missing:
         faults = regrade(
             opened,
@@ -50,10 +56,11 @@ def scored(settings: ScoreSettings, only: Sequence[str] | None = None) -> RunSco
             reparse=settings.reparse,
             saves=not settings.reparse,
         )
-        run = score_run(opened, reparse=settings.reparse)
+        run = score_run(opened, reparse=settings.reparse, lean=lean)
         run.problems += faults
     if settings.reparse:
-        was = figure(score_run(replace(opened, regraded={})).mean, run.benchmark.unit)
+        stored = score_run(replace(opened, regraded={}), lean=True)
+        was = figure(stored.mean, run.benchmark.unit)
         run.amendments.append(f"Reparsed with today's parser. As stored, the score is {was}.")
     if settings.reprice is not None:
         catalog = Catalog(settings.files)

@@ -17,7 +17,7 @@ class Evidence:
 
     task_hashes: dict[str, str] = field(default_factory=dict)
     answer_hashes: dict[str, str] = field(default_factory=dict)
-    prompt_hashes: dict[str, str] = field(default_factory=dict)
+    prompt_hashes: dict[str, bytes] = field(default_factory=dict)
     times: list[datetime] = field(default_factory=list)
     """The first request's and the last reply's, if they are known."""
     origin: Origin = field(default_factory=Origin)
@@ -38,4 +38,4 @@ class Evidence:
             stated = (origin.prompt for origin in record.origins if origin.prompt)
             sent = () if first is None else record.calls[first].prompt
             if prompt := "\n".join(message.content for message in sent) or next(stated, None):
-                self.prompt_hashes[task.id] = sha256(prompt.encode(errors="replace")).hexdigest()
+                self.prompt_hashes[task.id] = sha256(prompt.encode(errors="replace")).digest()

@@ -1,10 +1,11 @@
 """How a result was made: enough to defend it, or to make it again. It holds no key."""
 
 import contextlib
+import json
 
 from proctor.core.errors import ProctorError
 from proctor.core.files import Json
-from proctor.core.hashing import digest
+from proctor.core.hashing import digest_pieces
 from proctor.core.redaction import public
 from proctor.core.version import __version__
 from proctor.scoring.run_score import RunScore
@@ -17,12 +18,17 @@ def provenance(run: RunScore) -> Json:
     seen = run.evidence
     history, settings = (manifest.invocations, manifest.spec.settings) if manifest else ([], {})
     latest = history[-1] if history else None
-    hashes = [(task_id, seen.task_hashes.get(task_id)) for task_id in sorted(run.ids)]
-    answers = [seen.answer_hashes.get(task_id) for task_id in sorted(run.ids)]
+    ids = sorted(run.ids)
+    is_whole = all(task_id in seen.task_hashes for task_id in ids)
+    hashes = (json.dumps([task_id, seen.task_hashes[task_id]]) for task_id in ids)
+    answers = (json.dumps(seen.answer_hashes[task_id]) for task_id in ids)
     prompt = settings.get("prompt")
     hashed = "template"
     if not prompt and seen.prompt_hashes:
-        prompt = digest(seen.prompt_hashes)
+        known = seen.prompt_hashes
+        prompt = digest_pieces(
+            (f'{json.dumps(i)}: "{known[i].hex()}"' for i in sorted(known)), "{}"
+        )
         hashed = "first prompts"
     times = seen.times
     facts = {
@@ -33,9 +39,9 @@ def provenance(run: RunScore) -> Json:
         "options": manifest and _options(manifest),
         "code_hash": manifest and manifest.spec.code,
         "dataset_source": manifest and manifest.dataset_source,
-        "dataset_hash": digest(hashes) if all(known for _, known in hashes) else None,
-        "answers_hash": digest(answers) if all(answers) else None,
-        "dataset_tasks": len(hashes),
+        "dataset_hash": digest_pieces(hashes) if is_whole else None,
+        "answers_hash": digest_pieces(answers) if is_whole else None,
+        "dataset_tasks": len(ids),
         "prompt_hash": prompt,
         "prompt_hash_of": hashed if prompt else None,
         "config": manifest.spec.config if manifest else seen.origin.config,

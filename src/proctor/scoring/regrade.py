@@ -81,7 +81,7 @@ class _Regrading:
     saved: int = 0
 
     async def grade(self, task: Task[Any, Any]) -> None:
-        loaded = self.run.load(task)
+        loaded = self.run.records.load(task.id, task)
         journal = loaded.journal
         if journal.problem not in (None, task.digest):
             return

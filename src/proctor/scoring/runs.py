@@ -104,7 +104,7 @@ class Run:
     def load(self, task: Task[Any, Any]) -> Loaded:
         if journal := self.regraded.get(task.id):
             return Loaded(journal)
-        return self.records.load(task.id, task)
+        return self.records.load(task.id, task, to_write=False)
 
     def record(self, task: Task[Any, Any]) -> Record:
         """Return a task's record, with today's results in it."""

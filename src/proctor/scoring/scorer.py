@@ -10,11 +10,11 @@ from proctor.core.options import flag_of
 from proctor.core.record import is_grading
 from proctor.core.recorded_options import each_option
 from proctor.core.redaction import has_seal
-from proctor.core.results import TRUNCATED, AttemptResult, Outcome, Spend, TaskResult
+from proctor.core.results import Outcome, Spend, TaskResult
 from proctor.core.tasks import NoAnswers, Task
 from proctor.replay.replay import Replay, replaying
 from proctor.replay.result import result_of, unscored
-from proctor.scoring.lean import Slimmer
+from proctor.scoring.lean import Slimmer, totals_of
 from proctor.scoring.missing import NOTE, MissingBenchmark
 from proctor.scoring.run_score import RunScore
 from proctor.scoring.runs import Run
@@ -243,8 +243,9 @@ def _mixture(run: RunScore) -> list[str]:
 def _add_strangers(run: RunScore) -> None:
     """Report submissions for tasks that the dataset lacks, and add up what deleted tasks cost."""
     records = run.records
-    strangers = sorted(records.begun(run.dataset.ids).difference(run.dataset.ids))
-    journals = (Journal(task_id, records.files.read(task_id)) for task_id in strangers)
+    strangers = records.begun(run.dataset.ids)
+    strangers.difference_update(run.dataset.ids)
+    journals = (Journal(task_id, records.files.read(task_id)) for task_id in sorted(strangers))
     run.left_out = Spend.total([one.spend for journal in journals for one in journal.paid.values()])
     if files := records.submissions.strangers(run.dataset.ids):
         problem = f"{count(len(files), 'submission')} for no task of {run.dataset.path}, not scored"
@@ -259,35 +260,19 @@ def score_so_far(run: Run) -> RunScore | None:
 
     Return None if the dataset has no answers, or if the run has never started.
     """
-    begun = run.records.begun(run.dataset.ids)
-    if not begun and not run.folder.own.exists():
+    left = run.records.begun(run.dataset.ids)
+    if not left and not run.folder.own.exists():
         return None
-    wanted = {*run.ids}
-    indexed = {}
+    left.intersection_update(run.ids)
+    indexed = []
     if not isinstance(run.benchmark, MissingBenchmark):
-        results = Index(run.records, run.dataset).results()
-        indexed = {result.id: _totals(result) for result in results if result.id in wanted}
+        for result in Index(run.records, run.dataset).results():
+            if result.id in left:
+                left.remove(result.id)
+                indexed.append(totals_of(result))
     try:
-        scored = score_run(
-            replace(run, ids=[i for i in run.ids if i in begun and i not in indexed])
-        )
+        scored = score_run(replace(run, ids=[i for i in run.ids if i in left]), lean=True)
     except ProctorError:
         return None
-    scored.tasks += indexed.values()
+    scored.tasks += indexed
     return scored
-
-
-def _totals(task: TaskResult) -> TaskResult:
-    """Keep only a task's totals, which take a fifth of the memory of its attempts."""
-    whole = AttemptResult("", task.outcome, spend=task.spend)
-    cut_off = [AttemptResult("", task.outcome, TRUNCATED)] * task.truncated
-    return TaskResult(
-        task.id,
-        task.score,
-        [[whole, *cut_off]],
-        replaced=task.replaced,
-        restarted=task.restarted,
-        roles=task.roles,
-        complete=task.complete,
-        grading=task.grading,
-    )

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -71,7 +72,8 @@ class Index:
 
     def complete(self) -> set[str]:
         """Return the tasks that are known to be complete, and to have their submissions."""
-        return {head.task for head, _ in self._current(self._is_valid) if head.complete}
+        heads = (head for head, _ in self._current(self._is_valid))
+        return {sys.intern(head.task) for head in heads if head.complete}
 
     def results(self) -> Iterator[TaskResult]:
         """Yield the results that still hold."""
@@ -118,7 +120,7 @@ class Index:
                 yield head, line
 
     def _latest(self) -> dict[str, int]:
-        return {head.task: number for number, head, _ in self._lines()}
+        return {sys.intern(head.task): number for number, head, _ in self._lines()}
 
     def _lines(self) -> Iterator[tuple[int, Head, bytes]]:
         with contextlib.suppress(OSError), self._path.open("rb") as lines:

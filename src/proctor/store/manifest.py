@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import Annotated
@@ -25,6 +26,10 @@ WithoutUrlKeys = Annotated[str, AfterValidator(without_url_keys)]
 """Text from which a token in an address's path is removed, on reading too."""
 
 
+TaskId = Annotated[str, AfterValidator(lambda text: sys.intern(text))]
+"""An id that shares its memory with the dataset's."""
+
+
 def _is_path(text: str) -> str:
     if b"\0" in os.fsencode(text):  # That raises a ValueError too, on half a surrogate pair.
         raise ValueError("this is not a valid path. Correct it.")
@@ -37,7 +42,7 @@ class Table(BaseModel):
     part: str
     unit: str | None
     labels: list[str]
-    ids: list[str]
+    ids: list[TaskId]
     """The whole dataset's."""
     superseded_ids: list[str] = []
 
@@ -63,9 +68,9 @@ class Manifest(BaseModel):
     dataset_path: Annotated[str, AfterValidator(_is_path)]
     dataset_source: str | None = None
     """Where a named dataset was downloaded from, with its revision."""
-    selection: list[str] | None = None
+    selection: list[TaskId] | None = None
     """The tasks of the latest run, unless that was the whole dataset."""
-    chosen: list[str] | None = None
+    chosen: list[TaskId] | None = None
     """The tasks that the folder's commands chose between them. None is the whole dataset.
 
     A shard, a pilot or a round of a comparison does a part of these, and does not narrow them.

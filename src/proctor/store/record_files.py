@@ -8,13 +8,18 @@ import asyncio
 import contextlib
 import errno
 import functools
+import itertools
 import json
 import os
+import struct
+import sys
 import uuid
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from operator import itemgetter
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from proctor.core.files import Json
 from proctor.store.atomic import BINARY, sync_folder
@@ -25,6 +30,8 @@ RETRY_SECONDS = 0.2
 
 _START = b'{"task": '
 _AFTER_ID = b', "n": '
+_PLACE = struct.Struct("=IQI")
+"""Where a line lies: its file's number, its offset and its size."""
 
 
 class CannotRecord(OSError):
@@ -42,8 +49,8 @@ class RecordReader:
         self.folder = folder
         self._paths: list[str] = []
         self._scanned: dict[str, int] = {}
-        self._places: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        """For each task, the file's number, the offset and the size of each line."""
+        self._places: dict[str, bytearray] = defaultdict(bytearray)
+        """For each task, a `_PLACE` for each of its lines."""
         self.refresh()
 
     @property
@@ -52,29 +59,28 @@ class RecordReader:
 
     def length(self, task_id: str) -> int:
         """Return how many entries a task has."""
-        return len(self._places.get(task_id, ())) // 3
+        return len(self._places.get(task_id, b"")) // _PLACE.size
 
     def size(self, task_id: str) -> int:
         """Return how many bytes a task's entries take."""
-        return sum(self._places.get(task_id, [])[2::3])
+        return sum(size for _, _, size in self._places_of(task_id))
 
     def read(self, task_id: str, since: float | None = None) -> list[Json]:
         """Return a task's entries. With `since`, only those in files written from then on."""
-        if not (places := self._places.get(task_id)):
+        if task_id not in self._places:
             return []
-        entries = []
-        with contextlib.ExitStack() as stack:
-            files = {
-                number: stack.enter_context(open(self._paths[number], "rb", buffering=0))  # noqa: PTH123
-                for number in set(places[::3])
-            }
-            for number, offset, size in zip(places[::3], places[1::3], places[2::3], strict=True):
-                if since and os.fstat(files[number].fileno()).st_mtime < since:
+        lines = []
+        for number, places in itertools.groupby(self._places_of(task_id), itemgetter(0)):
+            with open(self._paths[number], "rb", buffering=0) as file:  # noqa: PTH123
+                if since and os.fstat(file.fileno()).st_mtime < since:
                     continue
-                files[number].seek(offset)
-                with contextlib.suppress(ValueError):  # A power cut may damage what was not synced.
-                    entries.append(json.loads(files[number].read(size)))
-        return sorted(filter(_is_entry, entries), key=lambda entry: entry["n"])
+                for _, offset, size in places:
+                    file.seek(offset)
+                    lines.append(file.read(size))
+        return sorted(filter(_is_entry, map(_parsed, lines)), key=itemgetter("n"))
+
+    def _places_of(self, task_id: str) -> list[tuple[int, int, int]]:
+        return [*_PLACE.iter_unpack(self._places.get(task_id, b""))]
 
     def unfailed(self, task_id: str, since: float) -> set[str]:
         """Return the requests that were sent by processes alive `since` then, and did not fail."""
@@ -109,13 +115,25 @@ class RecordReader:
                     break
                 end = line.find(_AFTER_ID)
                 if end > 0 and (task_id := _task_of(line[:end])) is not None:
-                    self._places[task_id].extend((number, offset, len(line)))
+                    self._places[task_id] += _PLACE.pack(number, offset, len(line))
                 offset += len(line)
         self._scanned[path] = offset
 
 
 def _is_record(name: str) -> bool:
     return name.endswith(".jsonl") and not name.startswith(".")
+
+
+def _parsed(line: bytes) -> Json:
+    """Parse a line. It has no fields if it is damaged, as after a power cut before a sync."""
+    try:
+        entry: Json = from_json(line)
+    except ValueError:  # `json` is slower, and takes deeper values and halves of surrogate pairs.
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            return {}
+    return entry
 
 
 def _is_entry(entry: Json) -> bool:
@@ -130,7 +148,7 @@ def _task_of(head: bytes) -> str | None:
     if not (head.startswith(_START) and quoted.startswith(b'"')):
         return None
     try:
-        return str(json.loads(quoted)) if b"\\" in quoted else quoted[1:-1].decode()
+        return sys.intern(json.loads(quoted) if b"\\" in quoted else quoted[1:-1].decode())
     except ValueError:
         return None
 

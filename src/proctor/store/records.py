@@ -60,14 +60,18 @@ class Records:
     def begun(self, ids: Iterable[str]) -> set[str]:
         """Return the tasks that have a record or a file. `ids` gives the files' tasks their ids."""
         recorded = {*self.files.ids, *(self.old.ids if self.old else ())}
-        stems = {*self.submissions.stems}.difference(map(file_stem, recorded))
+        stems = {stem for stem in self.submissions.stems if stem not in recorded}
+        if stems:
+            stems.difference_update(map(file_stem, recorded))
         by_stem = {file_stem(task_id): task_id for task_id in ids} if stems else {}
-        return recorded | {by_stem.get(stem, stem) for stem in stems}
+        recorded.update(by_stem.get(stem, stem) for stem in stems)
+        return recorded
 
-    def load(self, task_id: str, task: Task[Any, Any] | None) -> Loaded:
+    def load(self, task_id: str, task: Task[Any, Any] | None, *, to_write: bool = True) -> Loaded:
         """Read a task's journal, and add to it in memory what its submission file calls for.
 
-        `task` is None if the dataset lacks the task.
+        `task` is None if the dataset lacks the task. A journal that is not `to_write` may hold an
+        imported file that it could do without, which is slow to find out.
         """
         file = self.submissions.read(task_id)
         journal = Journal(task_id, self.files.read(task_id))
@@ -78,11 +82,11 @@ class Records:
         loaded = Loaded(journal)
         try:
             if self.old and not journal.length:
-                self._migrate(loaded, file, task)
+                self._migrate(loaded, file, task, to_write)
             elif not file and journal.exported:
                 journal.start_afresh()  # The user has deleted it, to have the task asked again.
             elif file and file.hash not in journal.known_files:
-                self._admit(loaded, file, task)
+                self._admit(loaded, file, task, to_write)
             elif file and file.hash != journal.exported:
                 journal.is_exported = False
         except ProctorError as error:
@@ -147,7 +151,11 @@ class Records:
                 yield as_line(task_id, entry)
 
     def _migrate(
-        self, loaded: Loaded, file: SubmissionFile | None, task: Task[Any, Any] | None
+        self,
+        loaded: Loaded,
+        file: SubmissionFile | None,
+        task: Task[Any, Any] | None,
+        to_write: bool,
     ) -> None:
         assert self.old
         journal = loaded.journal
@@ -159,11 +167,12 @@ class Records:
             raise
         loaded.is_imported = journal.problem is None
         if file:
-            self._note_file(
-                journal, file, saved, task, is_whole=journal.task_id not in self.old.ids
-            )
+            is_whole = journal.task_id not in self.old.ids
+            self._note_file(journal, file, saved, task if to_write else None, is_whole=is_whole)
 
-    def _admit(self, loaded: Loaded, file: SubmissionFile, task: Task[Any, Any] | None) -> None:
+    def _admit(
+        self, loaded: Loaded, file: SubmissionFile, task: Task[Any, Any] | None, to_write: bool
+    ) -> None:
         """Import a file that the record does not know, unless it only repeats recorded replies."""
         journal = loaded.journal
         experiment = self.experiment
@@ -188,7 +197,7 @@ class Records:
         journal.begin(None, None)
         made = Made(inputs, None, IMPORTED if experiment.version else None)
         import_record(journal, record, made, None)
-        self._note_file(journal, file, saved, task)
+        self._note_file(journal, file, saved, task if to_write else None)
         loaded.is_imported = True
 
     def _note_file(
@@ -200,7 +209,7 @@ class Records:
         *,
         is_whole: bool = True,
     ) -> None:
-        """Record an imported file's hash, and the file if it holds more than its layout reads."""
+        """Record an imported file's hash, and the file unless its layout can write it back."""
         layout = self.experiment.layout
         if type(layout) is not Layout and not (task and self._writes_back(journal, saved, task)):
             journal.add("file", submission=saved)

@@ -5,9 +5,9 @@ import hashlib
 import json
 import math
 import os
+import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -16,13 +16,11 @@ from proctor.core.files import RESULTS, Json, file_stem, json_names, parse_json,
 from proctor.core.record import Submission
 
 
-class SubmissionFile(NamedTuple):
-    path: Path
-    content: bytes
-
-    @property
-    def hash(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:16]
+class SubmissionFile:
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.path = path
+        self.content = content
+        self.hash = hashlib.sha256(content).hexdigest()[:16]
 
     def parsed(self) -> Submission:
         """Return the file's JSON, whatever its size. Raise ProctorError if it is damaged."""
@@ -38,14 +36,17 @@ class Submissions:
         """`whole` is the content of `path`, if that is one file with every task."""
         self.path = path
         self._whole = whole and {file_stem(task_id): saved for task_id, saved in whole.items()}
-        self._names = json_names(path)
-        self._names.pop(RESULTS, None)
-        self._file = functools.lru_cache(2048)(self._find)  # Making a path is slow.
+        names = json_names(path)
+        names.pop(RESULTS, None)
+        self._suffixes = {
+            sys.intern(stem): sys.intern(name[len(stem) :]) for stem, name in names.items()
+        }
+        """Each file's `.json`, which may be in capitals."""
 
     @property
     def stems(self) -> Collection[str]:
         """The tasks that had a submission when this was opened, as `file_stem` names them."""
-        return (self._names if self._whole is None else self._whole).keys()
+        return (self._suffixes if self._whole is None else self._whole).keys()
 
     def has(self, task_id: str) -> bool:
         return file_stem(task_id) in self.stems
@@ -53,14 +54,11 @@ class Submissions:
     def file(self, task_id: str) -> Path:
         if self._whole is not None:
             return self.path
-        return self._file(task_id)
-
-    def _find(self, task_id: str) -> Path:
-        return self.path / self._name(task_id)
+        return _joined(self.path, self._name(task_id))
 
     def _name(self, task_id: str) -> str:
         stem = file_stem(task_id)
-        return self._names.get(stem) or f"{stem}.json"
+        return stem + self._suffixes.get(stem, ".json")
 
     def place(self, task_id: str) -> str:
         """Name a task's submission in a message."""
@@ -73,10 +71,12 @@ class Submissions:
 
     def strangers(self, ids: Iterable[str]) -> list[str]:
         """Name the submissions that belong to none of these tasks."""
-        stems = sorted({*self.stems}.difference(map(file_stem, ids)))
+        others = {*self.stems}
+        others.difference_update(map(file_stem, ids))
+        stems = sorted(others)
         if self._whole is not None:
             return [self.place(stem) for stem in stems]
-        return [str(self.path / self._names[stem]) for stem in stems]
+        return [str(self.path / (stem + self._suffixes[stem])) for stem in stems]
 
     def read(self, task_id: str) -> SubmissionFile | None:
         path = self.file(task_id)
@@ -99,6 +99,11 @@ class Submissions:
         except OSError:
             return None
         return stat.st_size, stat.st_mtime_ns
+
+
+@functools.lru_cache(2048)  # Making a path is slow.
+def _joined(folder: Path, name: str) -> Path:
+    return folder / name
 
 
 def as_text(submission: Submission) -> str:

@@ -42,7 +42,7 @@ WITHHELD = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
     question: Question
     match: Match
@@ -55,7 +55,7 @@ class Problem:
         return self  # It never changes, and many tasks share its examples.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Key:
     """The right answer, and what else grading needs."""
 
@@ -168,7 +168,7 @@ class Questions(Eval):
             _check_answer(row, match)
             examples = self._examples(row, pools[self._pool_of(row)])
             shown = [(one.question.digest, one.solution, one.answer) for one in examples]
-            problem = Problem(row.question, match, examples)
+            problem = Problem(row.question, match, tuple(examples))
             key = Key(row.answer, match, row.question.text)
             yield Task(row.id, problem, key, digest([row.question.digest, shown]), row.others)
 

@@ -5,7 +5,7 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any
@@ -19,9 +19,11 @@ from proctor.plugin import Image, ProctorError, as_image
 
 SHEETS = {".csv", ".tsv", ".xlsx"}
 Cells = dict[str, Any]
+_NO_CELLS: Cells = {}
+"""Shared by the rows that have no other column, and never changed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     """What the model may see of a row."""
 
@@ -34,12 +36,17 @@ class Question:
         lines = [f"{letter}. {text}" for letter, text in zip(LETTERS, self.options, strict=False)]
         return "\n".join([self.text, "", *lines]).rstrip()
 
-    @cached_property
+    @property
     def digest(self) -> str:
-        return digest([self.text, self.options, self.image and self.image.data, self.system])
+        return _digest(self.text, self.options, self.image and self.image.data, self.system)
 
 
-@dataclass(frozen=True)
+@lru_cache(1024)  # An example is hashed for each question that it goes with.
+def _digest(*parts: object) -> str:
+    return digest(parts)
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     place: str
     id: str
@@ -122,7 +129,7 @@ def _row(cells: Cells, place: str, number: int, folder: Path) -> Row:
         question,
         _text(cells["answer"], "answer"),
         _text(cells.get("solution"), "solution"),
-        {name: value for name, value in cells.items() if name not in COLUMNS},
+        {name: value for name, value in cells.items() if name not in COLUMNS} or _NO_CELLS,
     )
 
 
