@@ -21,6 +21,9 @@ def run_with(work, body, **entry):
     work.fake.plays(Act(body=body))
     assert work.run("--data_dir", work.tasks(1), "--num_attempts", 1).code == 0
     metadata = work.attempts()[0]["metadata"]
+    if metadata["cost"]["total_cost"]:  # At the same prices, repricing must lose no fee.
+        repriced = work.score("--reprice")["total_cost"]
+        assert repriced == pytest.approx(metadata["cost"]["total_cost"])
     return metadata["cost"]["total_cost"], metadata["usage"]["prompt_tokens"]
 
 
@@ -52,6 +55,12 @@ def test_an_advisor_with_no_price_leaves_the_cost_unknown(work):
 def test_each_of_anthropics_searches_costs_a_cent(work):
     cost, _ = from_anthropic(work, server_tool_use={"web_search_requests": 3})
     assert cost == pytest.approx(OWN_COST + 0.03)
+
+
+def test_repricing_changes_the_price_of_the_tokens_and_keeps_the_fees(work):
+    from_anthropic(work, server_tool_use={"web_search_requests": 3})
+    work.model(wire="messages", pricing={"input": 4, "output": 20})
+    assert work.score("--reprice")["total_cost"] == pytest.approx(2 * OWN_COST + 0.03)
 
 
 def test_each_of_openais_searches_costs_a_cent(work):

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import proctor
+from proctor.scoring.card import told_apart
 from tests.fake import Act
 from tests.record.quiz import Quiz, asking, row
 from tests.report.runs import IDS, attempt, outputs, write_manifest, write_run
@@ -78,7 +79,8 @@ def test_every_output_has_the_same_figures(work, quiz, page, monkeypatch, case):
     assert " ".join(shown.values()) in [" ".join(text.split()) for text in printed]
 
     card = Path("card.md").read_text().replace("≥", ">=").replace("\\", "")
-    assert shown["score"] in card and f"${done * PRICE:.4f}" in card
+    assert f"{shown['score']} ({shown['95% interval']})" in card
+    assert f"${done * PRICE:.4f}" in card
     assert (f"unfinished: {done} of {to_do} done" in card) != is_final
 
     opened(work, page, "submissions")
@@ -198,6 +200,34 @@ def test_a_worse_run_at_the_same_cost_is_not_on_the_frontier(work, quiz):
     [board] = json.loads(work.proctor("report", "runs", "--json").out)["boards"]
     frontier = [(run["score"], run["on_frontier"]) for run in board["runs"]]
     assert frontier == [(1, True), (0.5, False)]
+
+
+def test_a_pilot_ends_with_the_score_that_reports_give(work, quiz):
+    ended = work.run("--benchmark", "quiz.py", "--data_dir", "sums.jsonl", "--pilot", 3).out
+    scored = work.score()
+    assert f"Score: >= {scored['accuracy']:.1%} on 8 tasks." in ended
+    assert f"Over the pilot's 3 tasks alone: {scored['answered_score']:.1%} (95%" in ended
+
+
+def test_the_card_of_an_unfinished_run_has_the_interval_of_its_report(work, quiz):
+    flags = ("--benchmark", "quiz.py", "--data_dir", "sums.jsonl", "--max-tasks-per-run", 3)
+    [row] = json.loads(work.run(*flags, "--json", "-").out)["card"]["rows"]
+    [cell] = row["results"].values()
+    assert cell["interval_95"] == pytest.approx(work.score()["interval_95"])
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["runs/old"], ["m"]),
+        (["old", "new"], ["m in old", "m in new"]),
+        (["all/old/m/set", "all/new/m/set"], ["m in old", "m in new"]),
+        (["a", "a/a"], ["m in a", "m in a/a"]),
+        (["out/m,top_p=1/set", "out/m,top_p=0/set"], ["m,top_p=1", "m,top_p=0"]),
+    ],
+)
+def test_runs_of_one_config_are_named_by_it_and_by_where_they_differ(paths, names):
+    assert [told_apart("m", path, paths) for path in paths] == names
 
 
 def test_the_flags_that_a_report_advises_score_a_pilot_on_its_own_tasks(work, quiz):

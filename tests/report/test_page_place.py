@@ -254,7 +254,9 @@ def test_several_benchmarks_open_on_their_card(work, page, contest, is_live):
     page.set_viewport_size({"width": 390, "height": 700})
     page.goto(serve(work, "runs", *DATASET)[0] if is_live else publish(work))
     expect(page.locator("h1:visible")).to_have_text("All benchmarks")
-    expect(page.locator("#card")).to_contain_text("≥ 50.0%, $6.00 unfinished: 6 of 8 done")
+    expect(page.locator("#card")).to_contain_text(
+        "≥ 50.0% (21.5-92.9%), $6.00 unfinished: 6 of 8 done"
+    )
     assert page.evaluate(CLIPPED) == []
     page.click("#card a:has-text('performance')")
     expect(page.locator("h1:visible")).to_have_text("CONTEST: samples")

@@ -22,13 +22,14 @@ from proctor.report.console import complain, say
 from proctor.report.output import JsonOutput, save_json
 from proctor.report.tables import (
     StatusRow,
+    pilot_line,
     progress_line,
     repeats_table,
     score_line,
     status_table,
     total_spent,
 )
-from proctor.running.matrix import EndedRuns, run_all
+from proctor.running.matrix import EndedRun, EndedRuns, run_all
 from proctor.running.plan import Plan
 from proctor.running.preflight import forecast
 from proctor.scoring.card import Cell
@@ -72,7 +73,7 @@ def _end_one(done: EndedRuns, settings: RunSettings, json_output: JsonOutput) ->
     (ended,) = done.runs.values()
     if not settings.limits.dry_run:
         report_end(ended.status)
-        say(score_line(ended.row))
+        _say_score(ended, next(iter(done.rest.values()), None))
         if ended.finished and ended.finished.groups:
             say("", *group_lines(ended.finished), "")
         if ended.status.state == "done" and not done.rest:
@@ -80,6 +81,14 @@ def _end_one(done: EndedRuns, settings: RunSettings, json_output: JsonOutput) ->
             say(f"Next: proctor score {shlex.join(map(str, words))}")
         _advise(done, ended.plan.logs, ended.plan.folder.path)
     return _end(done, settings, json_output)
+
+
+def _say_score(ended: EndedRun, whole: Plan | None) -> None:
+    """Give the score that reports will. After a pilot, that is the `whole` run's."""
+    if not (whole and whole.todo and ended.scored):
+        say(score_line(ended.row))
+        return
+    say(score_line(EndedRun(whole, ended.status).row), pilot_line(ended.row))
 
 
 def _selection(plan: Plan) -> Iterator[object]:
@@ -119,6 +128,8 @@ def run_matrix(command: Run) -> int:
     done = _carry_out(command, as_matrix=True)
     if not settings.limits.dry_run:
         _tabulate(done)
+        if any(plan.todo for plan in done.rest.values()):
+            say("These scores are over the pilot's tasks. Reports count the rest as not run.")
         is_cut_short = any(e.status.state not in ("done", "incomplete") for e in done.runs.values())
         if command.matrix.until_decided and is_cut_short:
             say("The comparison is unfinished. The same command carries on with it.")

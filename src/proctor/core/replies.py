@@ -153,6 +153,8 @@ class Completion(BaseModel, frozen=True):
     """None when the provider did not say, which is not the same as zero."""
     billed: float | None = None
     """The cost in dollars, if the provider states it. This overrides the config's prices."""
+    fees: float = Field(0.0, exclude_if=operator.not_)
+    """What Proctor added in `billed` to the price of the tokens, such as for web searches."""
     tool_calls: tuple[ToolCall, ...] | None = None
     """What an agent ran by itself."""
     tool_requests: tuple[ToolRequest, ...] = ()

@@ -149,6 +149,8 @@ class AttemptResult:
     score: float = 0.0
     by_roles: Spend = _NOTHING
     """The part of `spend` that went to roles other than the main one. `usages` leaves it out."""
+    fees: float = 0
+    """The part of `spend` that the prices of `usages` do not give, such as for web searches."""
     detail: Annotated[Any, Field(exclude=True)] = None
     """From the attempt's `Grade`."""
     replaced: Annotated[tuple[str, ...], Field(exclude=True)] = ()

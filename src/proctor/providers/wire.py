@@ -196,6 +196,9 @@ class Wire(ABC):
         source = self.origin(body)
         try:
             fields = source | {"usage": usage, "billed": billed}
+            if billed is not None and self._stated_bill(body) is None:
+                cost = self.config.cost(usage, self.config.job_kind, source["tiers"])
+                fields["fees"] = billed - cost.total if cost else 0.0
             if not (completion := self.read(body).model_copy(update=fields)).is_blank:
                 return mending.mended(completion, self.config)
             failure: ProviderError = Blank()
@@ -219,6 +222,9 @@ class Wire(ABC):
 
     def billed(self, body: Json) -> float | None:
         """Return the reply's cost, if that does not follow from its token counts."""
+        return self._stated_bill(body)
+
+    def _stated_bill(self, body: Json) -> float | None:
         endpoint = self.config.endpoint
         usage = body.get("usage")
         # With the user's own key at the vendor behind it, a router's bill is only its fee.

@@ -198,6 +198,7 @@ def _charged(name: str, calls: Sequence[RecordedCall]) -> AttemptResult:
         usages=tuple((call.reply or call).usage for call in main),
         tiers=tuple(call.reply.tiers if call.reply else () for call in main),
         by_roles=Spend.total([call.spend for call in paid if call.reply and call.reply.role]),
+        fees=sum(call.reply.fees for call in main if call.reply and call.reply.fees),
     )
 
 

@@ -23,6 +23,7 @@ from proctor.core.units import duration, figure, span, spent, total_cost, words
 from proctor.report.breakdown import Breakdown, breakdowns
 from proctor.report.summary import costs_beside, notes
 from proctor.report.tables import OUTCOME_STYLES, new_table, scope, score_text
+from proctor.scoring.card import told_apart
 from proctor.scoring.repeats import Repeats, are_repeats
 from proctor.scoring.run_score import RunScore
 from proctor.scoring.summary import Summary
@@ -119,9 +120,10 @@ class Board:
         return [n for n in rows[0] if n not in OCCASIONAL or any(row[n] != "-" for row in rows)]
 
     def name(self, entry: LeaderboardRow) -> str:
-        """Return the config's name, or the run's path if two runs would have the same name."""
-        twins = sum((e.config, e.strategy) == (entry.config, entry.strategy) for e in self.entries)
-        return entry.label if twins > 1 else entry.config
+        """Return the config's name, with the run's folder if two runs would have the same name."""
+        own = (entry.config, entry.strategy)
+        twins = [other.label for other in self.entries if (other.config, other.strategy) == own]
+        return told_apart(entry.config, entry.label, twins)
 
     def full_name(self, entry: LeaderboardRow) -> str:
         return self.name(entry) + (f" ({entry.strategy})" if entry.strategy else "")

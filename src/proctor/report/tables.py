@@ -255,14 +255,22 @@ def repeats_table(groups: Mapping[str, RunScore]) -> Table:
 
 def score_line(row: StatusRow) -> str:
     """Give one run's result in a line."""
-    score, interval = _score(row)
     cost = f"Cost: {total_bill([row])}."
     if row.score is None:
         return f"There is no score, as the dataset has no answers. {cost}"
+    line = f"Score: {_score_in_words(row)} on {scope(row.total, row.dataset_size or 0)}. {cost}"
+    return f"{line} {truncation(row.truncated)}" if row.truncated else line
+
+
+def pilot_line(row: StatusRow) -> str:
+    return f"Over the pilot's {count(row.total, 'task')} alone: {_score_in_words(row)}."
+
+
+def _score_in_words(row: StatusRow) -> str:
+    score, interval = _score(row)
     score += f" {row.unit}" if row.unit and row.is_final else ""
     score += f" (95% interval {interval})" if row.interval else ""
-    line = f"Score: {score} on {scope(row.total, row.dataset_size or 0)}. {cost}"
-    return f"{line} {truncation(row.truncated)}" if row.truncated else line
+    return score
 
 
 def truncation(attempts: int) -> str:

@@ -127,7 +127,7 @@ def _repriced(run: RunScore, config: ModelConfig) -> RunScore:
             c for usage, tiers in replies if (c := config.cost(usage, config.job_kind, tiers or ()))
         ]
         kept = old.by_roles  # Replies from models in other roles keep their price.
-        total = sum(cost.total for cost in costs) + kept.cost
+        total = sum(cost.total for cost in costs) + kept.cost + old.fees
         unpriced = old.spend.replies - len(costs) - kept.replies + kept.unpriced
         return replace(old, spend=replace(old.spend, cost=total, unpriced=unpriced))
 
@@ -139,6 +139,8 @@ def _repriced(run: RunScore, config: ModelConfig) -> RunScore:
     note = f"Repriced at today's prices for {config.name}. As stored, the cost is {stored}."
     if unanswered := sum(task.unanswered.cost for task in run.tasks):
         note += f" {dollars(unanswered)} that belongs to no attempt keeps its old price."
+    if fees := sum(made.fees for task in run.tasks for made in task.all_attempts):
+        note += f" {dollars(fees)} in fees, such as for searches, stays as it was."
     tasks = [*map(task, run.tasks)]
     amendments = [*run.amendments, note]
     return replace(run, tasks=tasks, amendments=amendments, new_pricing=recorded_pricing(config))

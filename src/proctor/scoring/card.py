@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from proctor.core.benchmark import Eval
@@ -55,7 +56,7 @@ class Cell:
 
     @property
     def interval(self) -> Interval | None:
-        return self.summary.interval if self.is_finished else None
+        return self.summary.interval
 
     @property
     def labels(self) -> list[str]:
@@ -168,8 +169,30 @@ class Card:
 
 
 def _by_model(results: Sequence[Placed]) -> dict[str, Cell]:
-    runs = Counter(result.model for result in results)
-    return {one.model if runs[one.model] == 1 else one.label: one.cell for one in results}
+    cells = {}
+    for one in results:
+        twins = [other.label for other in results if other.model == one.model]
+        cells[told_apart(one.model, one.label, twins)] = one.cell
+    return cells
+
+
+def told_apart(config: str, path: str, paths: Sequence[str]) -> str:
+    """Name one of a config's runs by the config, and by the folders in which `paths` differ."""
+    if len(paths) < 2:
+        return config
+    split = [one.split("/") for one in paths]
+    spare = min(map(len, split)) - 1
+    start = min(_shared_start(split), spare)
+    end = min(_shared_start([parts[::-1] for parts in split]), spare - start)
+    own = "/".join(path.split("/")[start : -end or None])
+    is_named = f"/{config}/" in f"/{own}/" or f"/{config}," in f"/{own}"
+    return own if is_named else f"{config} in {own}"
+
+
+def _shared_start(paths: Sequence[Sequence[str]]) -> int:
+    """Count the parts that all the paths start with."""
+    alike = (len({*parts}) == 1 for parts in zip(*paths, strict=False))
+    return sum(takewhile(bool, alike))
 
 
 def _description(benchmark: Eval) -> str:

@@ -178,10 +178,17 @@ class RunScore(Run):
     @cached_property
     def interval(self) -> Interval | None:
         """The 95% interval. For an unfinished run, its top assumes every open task is solved."""
+        return self.interval_with(0)
+
+    def interval_with(self, not_begun: int) -> Interval | None:
+        """Return the interval of a run that has this many more tasks, which have not begun."""
         if self.benchmark.unit:
-            return None if self.unsettled else t_interval([task.score for task in self.tasks])
-        best = self.score + fmean(sum(1 - t.score for t in run.unsettled) for run in self.runs)
-        return interval(self.score, len(self.tasks))[0], interval(best, len(self.tasks))[1]
+            is_open = self.unsettled or not_begun
+            return None if is_open else t_interval([task.score for task in self.tasks])
+        tasks = len(self.tasks) + not_begun
+        unearned = fmean(sum(1 - task.score for task in run.unsettled) for run in self.runs)
+        best = self.score + unearned + not_begun
+        return interval(self.score, tasks)[0], interval(best, tasks)[1]
 
     def finished_at(self, index: int) -> list[TaskResult]:
         """Return a task's final results, one for each repeat that has finished it.

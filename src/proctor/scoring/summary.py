@@ -52,7 +52,7 @@ class Summary:
             is_live=run.is_live,
             score=run.score / tasks,
             unit=run.benchmark.unit,
-            interval=None if left_out else run.interval,
+            interval=run.interval_with(left_out) if left_out else run.interval,
             outcomes=outcomes,
             truncated=run.truncated,
             tasks_run=run.tasks_run,
