@@ -117,7 +117,7 @@ def test_one_cap_covers_the_suite_and_an_unfinished_run_is_marked(work):
     assert ended.code == 1
     assert 0 < len(work.fake.requests) * PRICE <= 0.05
     assert re.search(r"unfinished: \d of 10 done", ended.out)
-    assert re.search(r"≥ [\d.]+%, [^|]*; unfinished: \d of 10 done", card(work))
+    assert re.search(r"≥ [\d.]+% \([\d.]+-[\d.]+%\), [^|]*; unfinished: \d of 10 done", card(work))
 
 
 def test_a_capped_suite_prints_one_table_and_each_reason_once(work):

@@ -203,15 +203,15 @@ def test_a_worse_run_at_the_same_cost_is_not_on_the_frontier(work, quiz):
 
 
 def test_a_pilot_ends_with_the_score_that_reports_give(work, quiz):
-    ended = work.run("--benchmark", "quiz.py", "--data_dir", "sums.jsonl", "--pilot", 3).out
+    ended = finish(quiz.start("--pilot", 3)).out
     scored = work.score()
     assert f"Score: >= {scored['accuracy']:.1%} on 8 tasks." in ended
     assert f"Over the pilot's 3 tasks alone: {scored['answered_score']:.1%} (95%" in ended
 
 
 def test_the_card_of_an_unfinished_run_has_the_interval_of_its_report(work, quiz):
-    flags = ("--benchmark", "quiz.py", "--data_dir", "sums.jsonl", "--max-tasks-per-run", 3)
-    [row] = json.loads(work.run(*flags, "--json", "-").out)["card"]["rows"]
+    finish(quiz.start("--max-tasks-per-run", 3, "--json", "ended.json"))
+    [row] = json.loads(Path("ended.json").read_text())["card"]["rows"]
     [cell] = row["results"].values()
     assert cell["interval_95"] == pytest.approx(work.score()["interval_95"])
 

@@ -219,7 +219,7 @@ class Replay:
         self.grades[attempt.name] = grade
         self.graders[attempt.name] = calls = [*filter(is_grading, trace.answered)]
         # A detail that JSON cannot hold exists only while `grade` runs, so it runs in every pass.
-        if is_json(grade.detail):
+        if session.notes_grades and is_json(grade.detail):
             session.journal.graded(
                 attempt.name, RecordedGrade(self._grade_key(attempt), grade, calls)
             )

@@ -135,6 +135,8 @@ class Session:
     """Whether to solve again the attempts whose results hold, to see that their requests do."""
     keeps_outdated: bool = False
     """Whether a result stands when today's code would have made other requests for it."""
+    notes_grades: bool = True
+    """False if the journal is dropped after this pass, so that no grade need be keyed."""
     reparse: bool = False
     rejudge: bool = False
     started: dict[str, tuple[object, asyncio.Task[Any]]] = field(default_factory=dict)

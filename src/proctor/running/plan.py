@@ -1,10 +1,11 @@
 """What a run has left to do."""
 
+import json
 import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from proctor.config.benchmarks import open_dataset
 from proctor.config.models import ModelConfig
@@ -37,7 +38,17 @@ class Pending(NamedTuple):
 
     length: int
     """How many entries the task had. If another process has added any since, these are dropped."""
-    entries: list[Json]
+    packed: str
+    """The entries as JSON, in a quarter of the memory. After an edit, every task may have some."""
+
+    @classmethod
+    def of(cls, length: int, entries: list[Json]) -> Self:
+        return cls(length, json.dumps(entries, separators=(",", ":")))
+
+    @property
+    def entries(self) -> list[Json]:
+        entries: list[Json] = json.loads(self.packed)
+        return entries
 
 
 @dataclass

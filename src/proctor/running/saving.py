@@ -87,6 +87,7 @@ class Saver:
                 journal.extend(pending.entries)
 
         await self._change([*self._plan.to_save], add_entries)
+        self._plan.to_save.clear()
         self._index.compact()
 
     async def set_aside(self, calls: Mapping[str, Sequence[str]]) -> None:

@@ -179,11 +179,11 @@ class _Survey:
             if not replay.complete:  # They would outlive a refusal, or an edit, of their prompts.
                 entries = [entry for entry in entries if entry["kind"] != "step"]
             if entries or at_the_door or replay.complete or not journal.is_exported:
-                plan.to_save[task_id] = Pending(length, entries)
+                plan.to_save[task_id] = Pending.of(length, entries)
         elif journal.has_paid:
             plan.changes.deleted.append(task_id)
             journal.start_afresh(reusable=True)
-            plan.to_save[task_id] = Pending(length, journal.unwritten[at_the_door:])
+            plan.to_save[task_id] = Pending.of(length, journal.unwritten[at_the_door:])
 
     def _up_to_date(self, task: Task[Any, Any], journal: Journal) -> Replay:
         """Set aside what is stale in a journal, and return the replay of what is left."""
@@ -268,11 +268,10 @@ class _Survey:
             return
         for task_id in self._unread_grades.keys() & plan.sizes.keys():
             names = self._unread_grades[task_id]
-            pending = Pending(
-                self.records.load(task_id, plan.dataset.load(task_id)).journal.length, []
-            )
+            length = self.records.load(task_id, plan.dataset.load(task_id)).journal.length
+            pending = plan.to_save.get(task_id) or Pending.of(length, [])
             entry = {"kind": "set_aside", "names": sorted(names), "reusable": False}
-            plan.to_save.setdefault(task_id, pending).entries.append(entry)
+            plan.to_save[task_id] = Pending.of(pending.length, [*pending.entries, entry])
             plan.estimate.requests += len(names)
 
     def _sample(self, finished: set[str]) -> None:

@@ -45,7 +45,8 @@ def score_run(
     if isinstance(run.benchmark, MissingBenchmark):
         _add_noted_grades(scored, run.benchmark.cause)
         return scored
-    with replaying(run.experiment, reparse=reparse, keeps_outdated=True) as replay:
+    reading = replaying(run.experiment, reparse=reparse, keeps_outdated=True, notes_grades=False)
+    with reading as replay:
         _TaskScorer(scored, replay, without_answers, Slimmer() if lean else None).score_all()
     if not reparse:
         _restore_grades(scored)

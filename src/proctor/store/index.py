@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 from pydantic_core import from_json
 
-from proctor.core.hashing import digest, digest_text
+from proctor.core.hashing import content_hash, digest, digest_text
 from proctor.core.results import TaskResult
 from proctor.core.tasks import Dataset, TaskList
 from proctor.core.version import __version__
@@ -60,7 +60,8 @@ class Index:
         if not isinstance(self._dataset, TaskList):
             return self._key
         task = self._dataset.load(task_id)
-        return digest_text(f"{self._key} {task.digest} {task.answer_digest}")
+        answer = content_hash(task.answer)  # `answer_digest` would stay in memory for every task.
+        return digest_text(f"{self._key} {task.digest} {answer}")
 
     def add(self, result: TaskResult, length: int) -> None:
         """Note a task's result, once its submission is written."""

@@ -77,7 +77,8 @@ class Records:
         journal = Journal(task_id, self.files.read(task_id))
         if (file and file.hash) != journal.exported:  # A live run may have just written both.
             self.files.refresh()
-            journal = Journal(task_id, self.files.read(task_id))
+            if self.files.length(task_id) != journal.length:
+                journal = Journal(task_id, self.files.read(task_id))
             file = file or self.submissions.read(task_id)
         loaded = Loaded(journal)
         try:
