@@ -1,12 +1,13 @@
 """A task's JSONL log, for people and `tail -f`. Nothing reads it to resume."""
 
 import contextlib
+import copy
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import structlog
 
@@ -39,6 +40,12 @@ class TaskLog:
 
     def __post_init__(self) -> None:
         self.file = Appender(self.path)
+
+    def with_context(self, context: Json) -> Self:
+        """Return a log that writes to the same file."""
+        log = copy.copy(self)
+        log.context = context
+        return log
 
     def record(self, level: str, message: str, **fields: Any) -> None:
         record = {"level": level, "logger": LOGGER, "message": self.redact(message)}

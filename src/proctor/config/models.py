@@ -333,11 +333,15 @@ class ModelConfig(Strict):
     def requested_tiers(self) -> tuple[str, ...]:
         return service_tiers(self.body, {})
 
-    @property
+    @cached_property
     def dearest_tiers(self) -> tuple[str, ...]:
         """The service tiers to budget for: any that the account may apply, and no discount."""
         possible = service_tiers(self.body, self.endpoint.account_tiers)
         return tuple(tier for tier in possible if self.multipliers.get(tier, 1) >= 1)
+
+    @cached_property
+    def dearest_prices(self) -> Pricing | None:
+        return self.prices(self.job_kind, self.dearest_tiers)
 
     def prices(self, job_kind: str | None, tiers: Sequence[str] = ()) -> Pricing | None:
         """Return the prices in that kind of job and those service tiers, or None if unknown."""

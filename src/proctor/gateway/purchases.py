@@ -6,11 +6,12 @@ import json
 import traceback
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from proctor.calls.call import Call, TaskClock
 from proctor.calls.log import TaskLog, log_context
 from proctor.calls.stop import Switch
+from proctor.config.models import ModelConfig
 from proctor.core.context import NoReply
 from proctor.core.conversation import examples_in
 from proctor.core.errors import ProctorError
@@ -68,6 +69,7 @@ class Purchases:
         self._bought: set[str] = set()
         """The calls that were bought here, and that no client has had yet."""
         self._given_up: set[str] = set()
+        self._last_config: tuple[object, ModelConfig] | None = None
 
     @property
     def given_up(self) -> int:
@@ -133,11 +135,11 @@ class Purchases:
 
     def _call(self, asked: Asked, name: str, journal: Journal) -> Call:
         books = self._books
-        config = asked.config()
+        config = self._config(asked)
         labels = books.labels | log_context(config)
         log = books.log
         if "task_id" not in log.context:
-            log = replace(log, context=log_context(config) | {"task_id": journal.task_id})
+            log = log.with_context(log_context(config) | {"task_id": journal.task_id})
         call = Call(name, asked.messages(), labels, journal, log, books.clock, config)
         call.request_hash = asked.hash
         call.has_own_cap = True
@@ -146,6 +148,14 @@ class Purchases:
         if asked.role != "main":
             call.role = asked.role
         return call
+
+    def _config(self, asked: Asked) -> ModelConfig:
+        """Return a request's config. Most have the settings of the last, and so its prices."""
+        settings = asked.settings()
+        wanted = (asked.role, asked.route.path, settings)
+        if not self._last_config or self._last_config[0] != wanted:
+            self._last_config = (wanted, asked.config(settings))
+        return self._last_config[1]
 
     async def _buy(self, asked: Asked, call: Call, relay: Relay) -> Reply | HandedBack | None:
         stop = asked.client.stop

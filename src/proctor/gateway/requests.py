@@ -74,8 +74,8 @@ class Asked:
             stored = self.client.config.context_window or LARGEST_CONTEXT
         return messages_of(self.body, stored)
 
-    def config(self) -> ModelConfig:
-        """Return the config that prices the request, and that bounds its cost."""
+    def settings(self) -> Json:
+        """Return what in the request decides its price, and bounds its cost."""
         config = self.client.config
         body = self.body | self.changes
         left_out = {*CONTENT, *NOT_SETTINGS, *OUTPUT_CAPS}
@@ -90,8 +90,12 @@ class Asked:
             kwargs["max_output_tokens"] = 1
         else:
             kwargs["max_output_tokens"] = models_cap(config)
+        return kwargs
+
+    def config(self, settings: Json) -> ModelConfig:
+        """Return the model's config with the request's `settings`."""
         api_type = "responses" if self.route is RESPONSES else "chat_completions"
-        return with_kwargs(config, kwargs).model_copy(update={"api_type": api_type})
+        return with_kwargs(self.client.config, settings).model_copy(update={"api_type": api_type})
 
 
 def read(route: Route, content: bytes, clients: Mapping[str, ModelClient]) -> Asked:

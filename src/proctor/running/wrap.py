@@ -106,7 +106,9 @@ class Wrap:
             resources.enter_context(contextlib.closing(self._writer))
             self._journals = RequestJournals(folder, self._writer)
             clients = self._connect(alive.path, resources)
-            books = Books(self._journals.open, self._log())
+            log = self._log()
+            resources.enter_context(log.file)
+            books = Books(self._journals.open, log)
             books.on_reply = lambda name, reply: self._compare_with_record()
             books.on_replay = self._count_replay
             gateway = Gateway(clients, books, self._say)

@@ -55,9 +55,9 @@ class SharedFile:
         return data
 
     def write(self, data: bytes) -> None:
+        """Replace the line. What a longer one leaves behind it is never read."""
         self._file.seek(0)
         self._file.write(b"%08x %s\n" % (zlib.crc32(data), data))
-        self._file.truncate()
 
     def close(self) -> None:
         self._file.close()

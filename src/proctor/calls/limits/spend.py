@@ -74,6 +74,7 @@ class SpendReservations:
         self._cap = cap
         self._owner = str(alive.absolute())
         self._config = config
+        self._last_bounded = config
         self._stop = stop
         self._file = SharedFile(cap.path)
         self._spent = 0.0
@@ -121,9 +122,10 @@ class SpendReservations:
     def _worst_case(self, messages: Sequence[Message], config: ModelConfig) -> float:
         if not self._cap.hard:
             return 0.0
-        if config is not self._config:
+        if config is not self._last_bounded:
             require_bound(config)
-        if not (prices := config.prices(config.job_kind, config.dearest_tiers)):
+            self._last_bounded = config
+        if not (prices := config.dearest_prices):
             return 0.0
         output = output_bound(config) or 0
         return prices.worst_case(prompt_tokens(messages, config), output) + self._overshoot
