@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from perf.bench import Bench, Measured, bench, install_peer, report
-from perf.questions import peers_arguments, questions_parser, write_questions
+from perf.questions import peers_arguments, questions_parser, short_questions
 
 MOST_RATIO = 1.25
 MOST_MILLISECONDS = 5
@@ -54,19 +54,17 @@ def first_token() -> bool:
     return report("A stream's first token, under wrap", figure, met=added < MOST_MILLISECONDS)
 
 
-def short_questions(questions: int, rounds: int, reply_seconds: float, peer: Path) -> bool:
+def under_wrap(questions: int, rounds: int, peer: Path) -> bool:
     python = install_peer(peer, "lm-eval[api]")
     ratios = []
     added_cpu = []
-    with bench(reply_seconds, text="42", reasoning=None) as b:
-        b.configs(1)
-        write_questions(b.path, questions)
+    with short_questions(questions) as b:
         for _ in range(rounds):
-            b.fake.requests.clear()
+            b.fake.answered = 0
             alone = b.python(*peers_arguments(b, b.fake.url), program=python, quiet=True)
             wrapped = run_wrapped(b, str(python), *peers_arguments(b, "{OPENAI_BASE_URL}"))
-            if len(b.fake.answered) != 2 * questions:
-                raise SystemExit(f"Two runs got {len(b.fake.answered)} replies in all.")
+            if b.fake.answered != 2 * questions:
+                raise SystemExit(f"Two runs got {b.fake.answered} replies in all.")
             ratios.append(wrapped.seconds / alone.seconds)
             added_cpu.append(wrapped.cpu_seconds - alone.cpu_seconds)
     ratio = statistics.median(ratios)
@@ -77,10 +75,8 @@ def short_questions(questions: int, rounds: int, reply_seconds: float, peer: Pat
 
 
 if __name__ == "__main__":
-    parser = questions_parser(__doc__)
-    parser.add_argument("--reply-seconds", type=float, default=0, help="that the provider takes")
-    options = parser.parse_args()
+    options = questions_parser(__doc__).parse_args()
     met = [first_token()]
     peer = options.peer.absolute()
-    met.append(short_questions(options.questions, options.rounds, options.reply_seconds, peer))
+    met.append(under_wrap(options.questions, options.rounds, peer))
     sys.exit(not all(met))

@@ -1,21 +1,23 @@
 """Many short questions against a quick server, beside lm-evaluation-harness."""
 
 import argparse
+import contextlib
 import json
 import random
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from perf.bench import Bench, Measured, bench, install_peer, report
+from perf.bench import Bench, Measured, install_peer, report
+from perf.quick_server import quick_server
 
 AT_ONCE = 256
-TARGET = 1.0
+TARGET = 0.5
 BENCHMARK = """
 from proctor.plugin import Eval, read_json_lines
 
@@ -58,6 +60,15 @@ def write_questions(folder: Path, number: int) -> None:
     (folder / "tasks/sums.yaml").write_text(json.dumps(PEERS_TASK))
 
 
+@contextlib.contextmanager
+def short_questions(number: int) -> Generator[Bench]:
+    with tempfile.TemporaryDirectory() as folder, quick_server() as server:
+        b = Bench(Path(folder), server)
+        b.configs(1)
+        write_questions(b.path, number)
+        yield b
+
+
 def peers_arguments(b: Bench, url: str) -> list[str]:
     model = f"model=m,base_url={url}/chat/completions,num_concurrent={AT_ONCE}"
     flags = ["--model", "local-chat-completions", "--model_args", model, "--apply_chat_template"]
@@ -72,27 +83,24 @@ def run_peer(b: Bench, python: Path) -> Measured:
 
 def compare(questions: int, rounds: int, peer: Path) -> bool:
     python = install_peer(peer, "lm-eval[api]")
-    with bench(reply_seconds=0, text="42", reasoning=None) as b:
-        b.configs(1)
-        write_questions(b.path, questions)
+    with short_questions(questions) as b:
         rivals: dict[str, Callable[[], Measured]] = {
             "lm-eval": partial(run_peer, b, python),
             "Proctor": partial(b.run, "sums.jsonl", "--benchmark", "sums.py"),
         }
         runs: dict[str, list[Measured]] = {name: [] for name in rivals}
         for name in [*rivals] * rounds:
-            b.fake.requests.clear()
+            b.fake.answered = 0
             runs[name].append(rivals[name]())
-            if len(b.fake.answered) != questions:
-                raise SystemExit(f"{name} got {len(b.fake.answered)} replies, not {questions}")
+            if b.fake.answered != questions:
+                raise SystemExit(f"{name} got {b.fake.answered} replies, not {questions}")
     met = []
     for name, own in runs.items():
         pairs = zip(own, runs["lm-eval"], strict=True)
         ratio = statistics.median(ours.seconds / theirs.seconds for ours, theirs in pairs)
         seconds = statistics.median(run.seconds for run in own)
-        cpu = statistics.median(run.cpu_seconds for run in own) / questions * 1000
         memory = statistics.median(run.peak_megabytes for run in own)
-        figure = f"{seconds:.1f} s, {ratio:.2f}x lm-eval; CPU {cpu:.2f} ms each; {memory:.0f} MB"
+        figure = f"{seconds:.1f} s, {ratio:.2f}x lm-eval; {memory:.0f} MB"
         is_met = ratio <= TARGET if name == "Proctor" else None
         met.append(report(f"{questions:,} short questions, {name}", figure, met=is_met))
     return all(met)

@@ -34,7 +34,7 @@ class _Terms:
     @classmethod
     def of(cls, config: ModelConfig) -> "_Terms":
         prices = config.prices(config.job_kind)
-        dearest = config.prices(config.job_kind, config.dearest_tiers)
+        dearest = config.dearest_prices
         assumed = (config.max_output_tokens or ASSUMED_OUTPUT) * replies_per_request(config)
         return cls(config, prices, dearest, output_bound(config) or assumed)
 
