@@ -9,6 +9,7 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -61,8 +62,31 @@ async def in_own_thread(kind: str, work: Callable[[], T]) -> T:
 
     async with room(asyncio.get_running_loop(), kind, PLUG_IN_THREADS):
         done.set_running_or_notify_cancel()
-        Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+        _give_to_daemon(functools.partial(contextvars.copy_context().run, run))
         return await asyncio.wrap_future(done)
+
+
+def _give_to_daemon(job: Callable[[], None]) -> None:
+    """Run a job in an idle thread if there is one. Starting a thread holds up the event loop."""
+    idle = _idle_daemons(os.getpid())
+
+    def serve() -> None:
+        while True:
+            inbox.get()()
+            idle.append(inbox)
+
+    try:
+        inbox = idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        Thread(target=serve, daemon=True).start()
+    inbox.put(job)
+
+
+@functools.cache
+def _idle_daemons(_pid: int) -> list[SimpleQueue[Callable[[], None]]]:
+    """Return the inbox of each of this process's threads that waits for a job."""
+    return []
 
 
 @functools.lru_cache(16)
