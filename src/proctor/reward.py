@@ -1,11 +1,12 @@
 """Rewards for reinforcement learning on code, as verl and TRL call them. See docs/rewards.md."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from proctor.apps.evaluator import APPsEvaluator
 from proctor.benchmarks.code import python_program
+from proctor.benchmarks.coding.batch import starter_of
 from proctor.benchmarks.coding.suite import CodeSuite
 from proctor.benchmarks.coding.tests import Tests, read_tests
 from proctor.benchmarks.contests.suite import CodeContestsSuite, LiveSuite
@@ -52,12 +53,15 @@ class Reward:
         self._evaluator = evaluator(**options)
 
     def __call__(self, completions: Sequence[Any], **columns: Any) -> list[float]:
-        return self._rewards(self._evaluator(self._items(completions, columns))[0])
+        items = self._items(completions, columns)
+        self._evaluator(_distinct(items))
+        return self._rewards(items)
 
     async def acall(self, completions: Sequence[Any], **columns: Any) -> list[float]:
         """Do the same as a call, without blocking the event loop."""
         items = await asyncio.to_thread(self._items, completions, columns)
-        return self._rewards((await self._evaluator.acall(items))[0])
+        await self._evaluator.acall(_distinct(items))
+        return self._rewards(items)
 
     def compute_score(
         self,
@@ -67,12 +71,13 @@ class Reward:
         extra_info: Any = None,
         **_: Any,
     ) -> float:
-        item = _item(solution_str, ground_truth, "ground_truth")
+        item = _item(solution_str, _tests(ground_truth, "ground_truth"))
         if isinstance(extra_info, Mapping):
             item["starter_code"] = extra_info.get("starter_code")
         return self._rewards(self._evaluator([item])[0])[0]
 
     def _items(self, completions: Sequence[Any], columns: Json) -> list[Json]:
+        """Make the evaluator's items. Completions with one program and problem share an item."""
         name = next((name for name in self._columns if name in columns), None)
         if not name:
             raise ProctorError(
@@ -81,11 +86,12 @@ class Reward:
             )
         if len(columns[name]) != len(completions):
             raise ProctorError(f"`{name}` should hold one set of tests for each completion.")
-        pairs = enumerate(zip(completions, columns[name], strict=True))
-        items = [_item(reply, tests, f"{name}[{n}]") for n, (reply, tests) in pairs]
+        pairs = zip(completions, _column_of_tests(columns[name], name), strict=True)
+        items = [_item(reply, tests) for reply, tests in pairs]
         for item, starter in zip(items, columns.get("starter_code", ()), strict=False):
             item["starter_code"] = starter
-        return items
+        first: dict[object, Json] = {}
+        return [first.setdefault(_identity(item), item) for item in items]
 
     def _rewards(self, items: list[Json]) -> list[float]:
         if not self._partial:
@@ -93,12 +99,36 @@ class Reward:
         return [item["full_res"].count(True) / len(item["full_res"]) for item in items]
 
 
-def _item(reply: Any, given: Any, place: str) -> Json:
+def _column_of_tests(column: Iterable[Any], name: str) -> Iterator[Tests]:
+    """Read each row's tests. A trainer repeats a row for each sample, and it is read only once."""
+    known: dict[str | int, Tests] = {}
+    rows = list(column)  # Each must stay alive, so that no other gets its id.
+    for number, row in enumerate(rows):
+        key = row if isinstance(row, str) else id(row)
+        if key not in known:
+            known[key] = _tests(row, f"{name}[{number}]")
+        yield known[key]
+
+
+def _tests(given: Any, place: str) -> Tests:
     tests = read_tests(given, place)
     if tests.flaw:
         raise ProctorError(f"{place}: {tests.flaw}. Mend the row, or drop it from the dataset.")
+    return tests
+
+
+def _item(reply: Any, tests: Tests) -> Json:
     program = python_program(_text(reply), tests.function)
     return {"pred": program and program.source, "test_cases": tests}
+
+
+def _identity(item: Json) -> object:
+    tests: Tests = item["test_cases"]
+    return item["pred"], tests.digest, tests.origin, starter_of(item)
+
+
+def _distinct(items: list[Json]) -> list[Json]:
+    return list({id(item): item for item in items}.values())
 
 
 def _text(completion: Any) -> str:

@@ -210,3 +210,16 @@ def test_tests_are_judged_by_the_rules_of_their_dataset(tests, rewards):
     replies = ["def solve(): print('NO')", "print(inf and 'NO')", "print('No')"]
     assert reward.code_reward(replies, tests=[tests] * 3) == rewards
     assert reward.Reward(comparison="strict")(replies, tests=[tests] * 3) == [1, 0, 0]
+
+
+def test_a_program_that_a_group_repeats_is_judged_once_for_each_problem(monkeypatch):
+    passes(0)
+    steps = []
+    run = NativeBox.run
+    monkeypatch.setattr(NativeBox, "run", lambda box, step: steps.append(step) or run(box, step))
+    half = {"inputs": ["7001", "7002"], "outputs": ["7001", "0"]}
+    whole = half | {"outputs": half["inputs"]}
+    replies = [REPLY, f"```python\n{ECHO}\n```", "No idea.", REPLY, REPLY]
+    column = [json.dumps(half), half, half, whole, json.dumps(half)]
+    assert reward.partial_code_reward(replies, test_cases=column) == [0.5, 0.5, 0, 1, 0.5]
+    assert sum(step.given.startswith(b"700") for step in steps) == 4
