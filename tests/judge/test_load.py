@@ -18,7 +18,7 @@ import pytest
 from proctor.benchmarks.ale import suite as ale
 from proctor.core.cases import Allowance, CaseResult, JudgeFault, Program, Verdict
 from proctor.core.files import MB
-from proctor.judge import survey, toolchains
+from proctor.judge import native, survey, toolchains
 from proctor.judge.inside import limits
 from proctor.judge.native import Native
 from proctor.judge.stage import LocalStage
@@ -129,6 +129,14 @@ def test_a_suspended_judge_is_a_fault(stage):
 )
 def test_a_program_that_signals_itself_has_failed(stage, source, verdict):
     assert run(stage, f"import os, signal\n{source}", wall=0.2).verdict is verdict
+
+
+def test_the_supervisor_gets_bytecode_once_and_for_all(stage, tmp_path, monkeypatch):
+    inside = tmp_path / "inside"
+    shutil.copytree(native._INSIDE, inside, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(native, "_INSIDE", inside)
+    source = "import sys\nopen(sys.modules['inside.supervisor'].__cached__).close()"
+    assert run(stage, source).verdict is Verdict.ACCEPTED
 
 
 def test_deleted_open_files_count_as_disk(stage):

@@ -1,6 +1,8 @@
 """The sandboxes that use this machine's toolchains: bubblewrap, Landlock, and none at all."""
 
+import compileall
 import contextlib
+import functools
 import json
 import os
 import re
@@ -75,6 +77,7 @@ class NativeBox:
     """The host's side of a supervisor. Streams are anonymous files, passed over a socket."""
 
     def __init__(self, mode: str, language: Language) -> None:
+        _compile(_INSIDE)
         python = own_python()[0]
         readable = _readable(language)
         hidden = hiding.exposed(readable)
@@ -182,6 +185,12 @@ class NativeBox:
             said = last_line(_content(self._log).decode(errors="replace"))
             raise OSError(said or "its supervisor died")
         return json.loads(line)
+
+
+@functools.cache
+def _compile(folder: Path) -> None:
+    """Write the supervisor's bytecode. It cannot do so itself, so each box would compile it."""
+    compileall.compile_dir(folder, quiet=2, optimize=0)
 
 
 def _readable(language: Language) -> list[str]:
