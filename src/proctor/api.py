@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from proctor.commands.main import COMMANDS
 from proctor.config.benchmarks import read_settings, register
@@ -26,13 +26,15 @@ from proctor.report.breakdown import group_figures
 from proctor.report.card import card_markdown
 from proctor.report.output import returned, writing
 from proctor.report.summary import notes, results, save_results, summary
-from proctor.running.matrix import EndedRun, run_all
-from proctor.running.start import embedded
-from proctor.running.until_decided import Decision
+from proctor.running.embedded import embedded
 from proctor.scoring.amend import scored
 from proctor.scoring.card import Card
 from proctor.scoring.run_score import RunScore
 from proctor.store.status import State
+
+if TYPE_CHECKING:
+    from proctor.running.matrix import EndedRun, EndedRuns
+    from proctor.running.until_decided import Decision
 
 PathLike = str | os.PathLike[str]
 S = TypeVar("S", bound=Options)
@@ -156,7 +158,7 @@ class Run:
 class Matrix(dict[str, Run]):
     """The runs by their labels, such as `vllm/smol/arc-agi-1/evaluation`."""
 
-    decisions: Sequence[Decision] = ()
+    decisions: Sequence["Decision"] = ()
     """With `until_decided`, the comparison's result on each dataset."""
     _card = Card([], [])
 
@@ -245,20 +247,26 @@ def _embedded(work: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
 def _run(options: Json) -> Run:
     settings = _settings(MatrixSettings, options)
     as_matrix = is_matrix(settings.matrix)
-    done = _embedded(run_all, settings.run, settings.matrix, as_matrix=as_matrix, only_one=True)
+    done = _run_all(settings, as_matrix=as_matrix, only_one=True)
     return _as_run(*done.runs.values())
 
 
 def _run_matrix(options: Json) -> Matrix:
     settings = _settings(MatrixSettings, options)
-    done = _embedded(run_all, settings.run, settings.matrix, as_matrix=True)
+    done = _run_all(settings, as_matrix=True)
     matrix = Matrix({label: _as_run(ended) for label, ended in done.runs.items()})
     matrix.decisions = done.decisions
     matrix._card = done.card
     return matrix
 
 
-def _as_run(ended: EndedRun) -> Run:
+def _run_all(settings: MatrixSettings, **manner: bool) -> "EndedRuns":
+    from proctor.running.matrix import run_all  # A program that only scores need not import it.
+
+    return _embedded(run_all, settings.run, settings.matrix, **manner)
+
+
+def _as_run(ended: "EndedRun") -> Run:
     plan = ended.plan
     status = ended.status
     made = (status.state, status.reason, status.spent, plan.selected)
@@ -294,7 +302,8 @@ def command(name: str, /, **options: Any) -> Json:
 
 def _scores(options: Json, only: list[str] | None = None) -> Scores:
     settings = _settings(ScoreSettings, options)
-    run = scored(settings, only)
+    with collecting_rarely():
+        run = scored(settings, only)
     if settings.results_dir:
         save_results(run, settings.results_dir)
     return Scores(run)

@@ -18,9 +18,10 @@ from proctor.report import forecast
 from proctor.report.breakdown import group_figures
 from proctor.report.console import complain
 from proctor.report.tables import StatusRow
+from proctor.running.embedded import embedded
 from proctor.running.plan import Plan
 from proctor.running.planning import make_plan, narrowed
-from proctor.running.start import embedded, start
+from proctor.running.start import start
 from proctor.running.until_decided import Decision, UntilDecided
 from proctor.scoring.card import Card, Cell, Placed
 from proctor.scoring.repeats import PATTERN, Repeats

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
 from functools import partial
 
 from proctor.calls.limits.spend import SpendCap, spend_cap
@@ -19,6 +18,7 @@ from proctor.core.options import spellings
 from proctor.core.strategy import StrategyOptions
 from proctor.report import display
 from proctor.report.console import say
+from proctor.running.embedded import embedded
 from proctor.running.plan import Plan
 from proctor.running.preflight import preflight
 from proctor.running.runner import Runner
@@ -28,12 +28,6 @@ from proctor.store.status import Status
 INTERRUPTED = "Letting the requests in flight finish. Interrupt again to give them up."
 
 Execute = Callable[[Mapping[str, Plan]], dict[str, Status]]
-
-embedded: ContextVar[Future[None] | None] = ContextVar("embedded", default=None)
-"""Set when Proctor runs inside a user's program, which keeps its own signal handlers.
-
-Ctrl-C then ends in KeyboardInterrupt. Finishing this future also interrupts the runs.
-"""
 
 
 def start(
