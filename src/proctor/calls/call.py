@@ -52,7 +52,7 @@ class TaskClock:
     async def _timed(self, limit: float) -> AsyncGenerator[None]:
         self._tick(+1)
         try:
-            async with awake.timeout(limit - self.elapsed):
+            async with awake.Timeout(limit - self.elapsed):
                 yield
         except TimeoutError:
             self.expired = True
@@ -151,7 +151,7 @@ class Try:
             request_id=self.id,
             started=self.began,
             ended=self.now,
-            cost=cost and cost + failed_cost,
+            cost=cost + failed_cost if cost and charged else cost,
             failed_cost=failed_cost.total,
             lost_calls=len(bill.lost.get(self.call.name, set()) - {self.id}),
             earlier_tries=tuple(sorted(bill.tries(self.call.name).keys() - {self.id})),

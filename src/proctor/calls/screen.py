@@ -59,6 +59,8 @@ def fewest_tokens(messages: Sequence[Message]) -> float:
 
 def is_same_model(one: str, other: str) -> bool:
     """Compare two served names. A name and the same name with a date are one model."""
+    if one == other:
+        return True
     shorter, longer = sorted((one.lower(), other.lower()), key=len)
     return shorter in (longer, _DATE.sub("", longer))
 

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import Callable, Generator
+from typing import Any
 
 # Wrappers such as `timeout` and `uv run` deliver one interrupt twice within this many seconds.
 ECHO = 0.05
@@ -19,29 +20,36 @@ class Switch:
 
     def __init__(self) -> None:
         self.thrown = False
-        self._scopes: set[asyncio.Timeout] = set()
+        self.scopes: set[asyncio.Timeout] = set()
 
     def throw(self) -> None:
         if not self.thrown:
             self.thrown = True
-            for scope in self._scopes:
+            for scope in self.scopes:
                 scope.reschedule(0)
 
-    @contextlib.asynccontextmanager
-    async def guard(self) -> AsyncGenerator[None]:
-        if self.thrown:
+    def guard(self) -> "_Guard":
+        return _Guard(self)
+
+
+class _Guard:
+    """A block that a switch ends. A class takes half the time of a generator."""
+
+    def __init__(self, switch: Switch) -> None:
+        self._switch = switch
+        self._scope = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        if self._switch.thrown:
             raise Stopped
+        self._switch.scopes.add(await self._scope.__aenter__())
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self._switch.scopes.remove(self._scope)
         try:
-            async with asyncio.timeout(None) as scope:
-                self._scopes.add(scope)
-                try:
-                    yield
-                finally:
-                    self._scopes.remove(scope)
+            await self._scope.__aexit__(*exception)
         except TimeoutError:
-            if scope.expired():
-                raise Stopped from None
-            raise
+            raise Stopped from None
 
 
 class Stop:

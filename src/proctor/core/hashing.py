@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_SORTING = json.JSONEncoder(sort_keys=True)
+canonical_json = json.JSONEncoder(sort_keys=True).encode
+"""Return the JSON that a value is hashed by."""
 
 
 def fingerprint(value: object) -> str:
@@ -61,7 +62,7 @@ def content_hash(value: object) -> str:
 
 def digest(value: object) -> str:
     """Hash a value that JSON can hold."""
-    return digest_text(_SORTING.encode(value))
+    return digest_text(canonical_json(value))
 
 
 def digest_pieces(pieces: Iterable[str], brackets: str = "[]") -> str:

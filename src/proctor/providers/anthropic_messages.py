@@ -115,7 +115,7 @@ class Messages(SdkWire):
         )
 
     @contextlib.asynccontextmanager
-    async def exchange(self, request: Request) -> AsyncGenerator[awake.Timer]:
+    async def exchange(self, request: Request) -> AsyncGenerator[awake.Timeout]:
         """Retry the first 401 of a federated sign-in, with a new token."""
         refusals_before = self._refusals
         client = self.client

@@ -5,9 +5,8 @@ meanwhile are read from their sockets. They would be thrown away, and bought aga
 """
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncGenerator
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 HEARTBEAT = 0.1
@@ -44,16 +43,24 @@ def now() -> float:
     return _clock().read()
 
 
-class Timer:
-    """Ends a `timeout` block when its time is up."""
+class Timeout:
+    """Like `asyncio.timeout`, on the clock of `now`."""
 
-    def __init__(self, scope: asyncio.Timeout, seconds: float) -> None:
-        self.expired = scope.expired
-        self._scope = scope
+    def __init__(self, seconds: float) -> None:
+        self._scope = asyncio.timeout(None)
         self._seconds = seconds
         self._now = _clock().read
+        self.expired = self._scope.expired
+
+    async def __aenter__(self) -> Self:
+        await self._scope.__aenter__()
         self.restart()
-        self._check()
+        self._check_in(self._seconds)
+        return self
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.cancel()
+        await self._scope.__aexit__(*exception)
 
     def restart(self) -> None:
         """Allow the whole time again. This is cheap enough to call for every chunk of a stream."""
@@ -63,20 +70,11 @@ class Timer:
         self._next.cancel()
 
     def _check(self) -> None:
+        self._check_in(self._deadline - self._now())
+
+    def _check_in(self, left: float) -> None:
         loop = asyncio.get_running_loop()
-        left = self._deadline - self._now()
         if left > 0:
             self._next: asyncio.Handle = loop.call_later(left, self._check)
         else:
             self._next = loop.call_soon(self._scope.reschedule, 0)
-
-
-@contextlib.asynccontextmanager
-async def timeout(seconds: float) -> AsyncGenerator[Timer]:
-    """Like `asyncio.timeout`, on the clock of `now`."""
-    async with asyncio.timeout(None) as scope:
-        timer = Timer(scope, seconds)
-        try:
-            yield timer
-        finally:
-            timer.cancel()

@@ -34,7 +34,7 @@ class SimpleProvider(ABC):
 
     async def complete(self, request: Request) -> tuple[Completion, Json]:
         try:
-            async with awake.timeout(request.timeout):
+            async with awake.Timeout(request.timeout):
                 said = await self.reply(request)
             completion = said if isinstance(said, Completion) else Completion(text=said)
         except ProviderError:

@@ -100,7 +100,7 @@ class Relay:
                 # The reply is whole and paid for. Nothing that goes wrong from here on may lose it.
                 silence.cancel()
                 with contextlib.suppress(Exception):
-                    async with awake.timeout(min(request.timeout, TRAILER_SECONDS)):
+                    async with awake.Timeout(min(request.timeout, TRAILER_SECONDS)):
                         async for event in events:
                             self._add(event, assembly, received)
             return assembly.body()

@@ -158,10 +158,10 @@ class Wire(ABC):
             raise counted_as_try(error) from error.__cause__
 
     @contextlib.asynccontextmanager
-    async def exchange(self, request: Request) -> AsyncGenerator[awake.Timer]:
+    async def exchange(self, request: Request) -> AsyncGenerator[awake.Timeout]:
         """Time a call to the server, and let nothing but a ProviderError out."""
         try:
-            async with awake.timeout(request.timeout) as silence:
+            async with awake.Timeout(request.timeout) as silence:
                 watch = transport.Watch(request, on_bytes=silence.restart)
                 token = transport.watching.set(watch)
                 yield silence
@@ -234,7 +234,7 @@ class Wire(ABC):
         return bill * endpoint.bill_unit if isinstance(bill, int | float) else None
 
     async def _assemble(
-        self, payload: Json, assembly: Assembly, silence: awake.Timer, timeout: float
+        self, payload: Json, assembly: Assembly, silence: awake.Timeout, timeout: float
     ) -> Json:
         async with contextlib.aclosing(self.events(payload)) as events:
             async for event in events:
@@ -245,7 +245,7 @@ class Wire(ABC):
             # The reply is whole and paid for. Nothing that goes wrong from here on may lose it.
             silence.cancel()
             with contextlib.suppress(Exception, asyncio.CancelledError):
-                async with awake.timeout(min(timeout, TRAILER_SECONDS)):
+                async with awake.Timeout(min(timeout, TRAILER_SECONDS)):
                     async for event in events:
                         assembly.add(event)
         return assembly.body()

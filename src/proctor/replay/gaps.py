@@ -13,7 +13,7 @@ class Gaps:
 
     def __init__(self) -> None:
         self._branches: dict[str, str] = {}
-        self._counts = Counter[str]()
+        self._counts: Counter[str] = Counter()
         """For each branch, how many gaps it and the branches within it have."""
 
     def __contains__(self, gap: str) -> bool:

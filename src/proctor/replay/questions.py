@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 from collections.abc import Sequence
 
 from pydantic import BaseModel, RootModel, ValidationError
@@ -10,7 +9,7 @@ from pydantic import BaseModel, RootModel, ValidationError
 from proctor.config.kwargs import OUTPUT_CAPS
 from proctor.core.attempts import Question
 from proctor.core.conversation import once_per_message, own_messages
-from proctor.core.hashing import digest, digest_text
+from proctor.core.hashing import canonical_json, digest, digest_text
 from proctor.core.json_text import json_in
 from proctor.core.keys import redact
 from proctor.core.replies import Message, Reply
@@ -68,7 +67,7 @@ def request_hash(question: Question, *, in_full: bool = False) -> str:
     if more != ("main", [], None):
         rest += more
     # This is `digest([turns, *rest])`, without encoding the earlier turns again.
-    parts = [f"[{', '.join(turns)}]", *(json.dumps(one, sort_keys=True) for one in rest)]
+    parts = [f"[{', '.join(turns)}]", *map(canonical_json, rest)]
     return digest_text(f"[{', '.join(parts)}]")
 
 
@@ -80,7 +79,7 @@ def _turn(message: Message, *, shortens: bool = False) -> str:
     elif shortens and len(content) > LONG_TURN:
         content = _digest_once(content)
     calls = [[request.name, request.arguments] for request in message.tool_requests]
-    return json.dumps([message.role, content, [*map(dict, message.images)], *calls], sort_keys=True)
+    return canonical_json([message.role, content, [*map(dict, message.images)], *calls])
 
 
 @once_per_message

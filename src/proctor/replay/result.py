@@ -91,9 +91,11 @@ def _costs(journal: Journal) -> TaskResult:
     calls = journal.record.calls
     bill = journal.bill
     result = TaskResult(journal.task_id, 0.0, [], restarted=journal.restarts)
-    grading = _charged("", [call for name, call in calls.items() if is_grading(name)])
-    result.grading = grading.spend + bill.unanswered(calls, grading=True)
-    result.grading_ids = grading.request_ids
+    result.grading = bill.unanswered(calls, grading=True)
+    if graders := [call for name, call in calls.items() if is_grading(name)]:
+        grading = _charged("", graders)
+        result.grading += grading.spend
+        result.grading_ids = grading.request_ids
     result.unanswered = bill.unanswered(calls, grading=False)
     result.replaced = Spend.total([one.spend for one in bill.replaced.values()])
     replies = [call.reply for call in calls.values() if call.reply]
@@ -101,7 +103,8 @@ def _costs(journal: Journal) -> TaskResult:
         if reply.role:
             result.roles[reply.role] = result.roles.get(reply.role, Spend()) + Spend.of(reply)
     result.served_by = sorted({name for reply in replies if (name := signs.server(reply))})
-    result.suspect = dict(Counter(sign for reply in replies for sign in signs.signs(reply)))
+    if shown := [sign for reply in replies for sign in signs.signs(reply)]:
+        result.suspect = dict(Counter(shown))
     return result
 
 

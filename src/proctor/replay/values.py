@@ -12,6 +12,8 @@ from proctor.core.files import jsonable
 from proctor.core.keys import redact
 from proctor.core.strategy import with_plain_numbers
 
+_ENCODER = json.JSONEncoder(default=jsonable)
+
 
 def answer_key(benchmark: Eval, result: Any) -> str | None:
     key = benchmark.answer_key(result)
@@ -26,7 +28,7 @@ def as_json(value: Any, what: str) -> Any:
     Keys are removed here, since every step's value and every result passes through.
     """
     try:
-        return json.loads(redact(json.dumps(value, default=jsonable)))
+        return json.loads(redact(_ENCODER.encode(value)))
     except (TypeError, ValueError, RecursionError, PydanticSerializationError) as error:
         raise ProctorError(
             f"The result of {what} cannot be kept as JSON: {clip(str(error))}."

@@ -57,7 +57,8 @@ class ServerWatch:
 
     def note(self, task_id: str, name: str, reply: Reply) -> None:
         self._save_first_models()
-        self._signs.update(signs.signs(reply))
+        for sign in signs.signs(reply):
+            self._signs[sign] += 1
         known = self._plan.manifest.served_by
         if (server := signs.server(reply)) and server not in known:
             known.append(server)

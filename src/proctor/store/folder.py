@@ -39,6 +39,10 @@ class Folder:
         """The files that were put in containers. It exists once the run has used a container."""
         return self.own / "uploads"
 
+    @cached_property
+    def _claims(self) -> Path:
+        return self.own / "claims"
+
     def create(self) -> None:
         for part in ("record", "claims", "runs"):
             (self.own / part).mkdir(parents=True, exist_ok=True)
@@ -52,7 +56,7 @@ class Folder:
 
     def claim(self, task_id: str) -> Lock | None:
         """Lock a task for this process. Return None if another process is working on it."""
-        return Lock.attempt(self.own / "claims" / f"{file_stem(task_id)}.lock")
+        return Lock.attempt(self._claims / f"{file_stem(task_id)}.lock")
 
     def keep_copy(self, path: Path) -> Path:
         """Copy a file that is about to be replaced, since it may hold paid replies."""

@@ -20,6 +20,8 @@ from proctor.providers.base import RateLimited
 FIRST_REQUEST_ALONE = 0.25
 # New tasks are held back while this many requests queue, so that started tasks finish first.
 MAX_QUEUED = 2
+_NO_USAGE = Usage()
+_NO_COST = Cost()
 
 
 @dataclass
@@ -29,8 +31,8 @@ class Permit:
     prompt_tokens: int = 0
     """The most tokens that the request can send."""
     ticket: Ticket | None = None
-    usage: Usage | None = field(default_factory=Usage)
-    cost: Cost | None = field(default_factory=Cost)
+    usage: Usage | None = _NO_USAGE
+    cost: Cost | None = _NO_COST
     reserved: list[float] = field(default_factory=list)
 
 

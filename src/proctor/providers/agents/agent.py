@@ -138,7 +138,7 @@ class Session:
     async def _next_line(self) -> bytes:
         while True:
             with contextlib.suppress(TimeoutError):
-                async with awake.timeout(self._timeout):
+                async with awake.Timeout(self._timeout):
                     if not (line := await self._stdout.readline()):
                         await self._process.wait()
                     return line
