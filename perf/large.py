@@ -53,7 +53,9 @@ def measure(b: Bench, tasks: int, samples: int) -> dict[str, Measured]:
     measured = {
         f"resume, {LEFT} tasks left": run(b, samples),
         "resume, none left": run(b, samples),
-        "score": b.python(*proctor, "score", "--submission_dir", RUN),
+        "score --json": b.python(
+            *proctor, "score", "--submission_dir", RUN, "--json", "score.json"
+        ),
         "report --card": b.python(*proctor, "report", "runs", "--card", "card.md"),
         "report --html": b.python(*proctor, "report", "runs", "--html", "page.html"),
     }

@@ -1,6 +1,6 @@
 """`proctor report` and `proctor view`. They read runs, and never change one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from proctor.commands.options import Report, View
@@ -58,7 +58,7 @@ def view(settings: View) -> int:
     return 0
 
 
-def _page(boards: Sequence[Board], details: bool) -> bytes:
+def _page(boards: Sequence[Board], details: bool) -> Iterator[bytes]:
     from proctor.report.page.build import static_page  # A table need not wait for Jinja.
 
     return static_page(boards, details=details)

@@ -1,11 +1,13 @@
 """`proctor score` and `proctor validate`. They import no SDK and need no key."""
 
+from functools import partial
+
 from proctor.commands.options import Score, Validate
 from proctor.commands.thresholds import check_scale, fail_under
 from proctor.core.errors import count, some
 from proctor.report.console import complain_of, say
 from proctor.report.output import save_json
-from proctor.report.summary import results, save_results, summary, task_line
+from proctor.report.summary import results, results_file, save_results, summary, task_line
 from proctor.report.tables import scope
 from proctor.scoring.amend import scored
 from proctor.scoring.card import Cell
@@ -22,7 +24,7 @@ def score(settings: Score) -> int:
     say(*summary(run))
     if settings.results_dir:
         say("", f"Saved {save_results(run, settings.results_dir)}")
-    save_json(settings.json_output, lambda: results(run))
+    save_json(settings.json_output, partial(results, run), partial(results_file, run))
     status = complain_of(run.errors)
     if threshold is None:
         return status

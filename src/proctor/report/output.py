@@ -8,8 +8,9 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextvars import ContextVar
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,10 +18,11 @@ from proctor.core.errors import UsageError
 from proctor.core.files import RESULTS, jsonable, naming
 from proctor.core.options import Options, flag_of, leaf_values, leaves, option
 from proctor.report.console import say
-from proctor.store.atomic import write_atomic
+from proctor.store.atomic import Content, pieces_of, write_atomic
 from proctor.store.folder import Folder
 
 STDOUT = Path("-")
+TEXTS_AT_ONCE = 1000
 
 _METAVAR = "FILE|-"
 _reserved: ContextVar[BinaryIO] = ContextVar("reserved")
@@ -58,13 +60,14 @@ def writing(settings: Options) -> Generator[None]:
         yield
 
 
-def save(path: Path, text: str | bytes, what: str = "") -> None:
+def save(path: Path, text: Content, what: str = "") -> None:
     """Write a file atomically and say so. Bytes of a file name that are not UTF-8 are escaped."""
     data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
     if path == STDOUT:
         # A broken pipe means that the reader, such as `head`, has enough.
         with naming("Standard output"), contextlib.suppress(BrokenPipeError):
-            (stream := _reserved.get(sys.stdout.buffer)).write(data)
+            stream = _reserved.get(sys.stdout.buffer)
+            stream.writelines(pieces_of(data))
             stream.flush()
         return
     _check(path)  # A run may have started in its folder since.
@@ -73,12 +76,34 @@ def save(path: Path, text: str | bytes, what: str = "") -> None:
     say(f"Saved {what} to {path}" if what else f"Saved {path}")
 
 
-def save_json(settings: JsonOutput, figures: Callable[[], object]) -> None:
-    """Write what `figures` returns, if `--json` was given."""
+def save_json(
+    settings: JsonOutput,
+    figures: Callable[[], object],
+    content: Callable[[int], Content] | None = None,
+) -> None:
+    """Write what `figures` returns, if `--json` was given.
+
+    `content` takes an indent, and gives the same JSON in less memory.
+    """
     if (wanted := returned.get()) is not None:
         wanted.append(figures())
     if settings.json_file:
-        save(settings.json_file, json.dumps(figures(), indent=2, default=jsonable) + "\n")
+        save(settings.json_file, content(2) if content else json_pieces(figures(), 2))
+
+
+def json_pieces(
+    value: object, indent: int, default: Callable[[Any], object] = jsonable
+) -> Iterator[bytes]:
+    """Yield a JSON file's content. `default` converts what JSON cannot hold, as it is reached."""
+    return in_pieces(
+        chain(json.JSONEncoder(indent=indent, default=default).iterencode(value), "\n")
+    )
+
+
+def in_pieces(texts: Iterator[str]) -> Iterator[bytes]:
+    """Join many small texts into pieces that are worth a write each."""
+    while batch := [*islice(texts, TEXTS_AT_ONCE)]:
+        yield "".join(batch).encode(errors="backslashreplace")
 
 
 def _check(path: Path) -> None:

@@ -4,7 +4,6 @@ Scripts match the summary's first line, so it keeps its old form. results.json h
 harness's keys in that harness's order, then Proctor's own.
 """
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from proctor.core.files import RESULTS, Json, jsonable
 from proctor.core.results import TRUNCATED, Outcome, Spend, TaskResult
 from proctor.core.units import figure, total_cost, words
 from proctor.report.breakdown import group_figures, group_lines
+from proctor.report.output import json_pieces
 from proctor.report.tables import OUTCOME_STYLES, scope, truncation
 from proctor.scoring.provenance import provenance
 from proctor.scoring.repeats import Repeats
@@ -155,9 +155,22 @@ def notes(run: RunScore) -> Iterator[str]:
 
 
 def results(run: RunScore) -> Json:
-    """Build results.json."""
+    """Return what results.json holds."""
+    return _with_tasks(run, {task.id: _task(task) for task in run.tasks})
+
+
+def results_file(run: RunScore, indent: int) -> Iterator[bytes]:
+    """Yield `results` as JSON, working out each task's figures only as they are written."""
+
+    def plain(value: object) -> object:
+        return _task(value) if isinstance(value, TaskResult) else jsonable(value)
+
+    return json_pieces(_with_tasks(run, {task.id: task for task in run.tasks}), indent, plain)
+
+
+def _with_tasks(run: RunScore, tasks: Json) -> Json:
     figures = _figures(run)
-    figures["task_results"] = {task.id: _task(task) for task in run.tasks}
+    figures["task_results"] = tasks
     figures["provenance"] = provenance(run)
     return figures | own_figures(run, figures)
 
@@ -242,8 +255,7 @@ def _of_repeats(run: RunScore) -> Json:
 
 def save_results(run: RunScore, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    text = json.dumps(results(run), indent=4, default=jsonable)
-    write_atomic(path := folder / f"{RESULTS}.json", text + "\n")
+    write_atomic(path := folder / f"{RESULTS}.json", results_file(run, 4))
     return path
 
 

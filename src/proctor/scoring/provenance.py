@@ -21,14 +21,12 @@ def provenance(run: RunScore) -> Json:
     ids = sorted(run.ids)
     is_whole = all(task_id in seen.task_hashes for task_id in ids)
     hashes = (json.dumps([task_id, seen.task_hashes[task_id]]) for task_id in ids)
-    answers = (json.dumps(seen.answer_hashes[task_id]) for task_id in ids)
+    answers = (json.dumps(seen.answer_hash(task_id)) for task_id in ids)
     prompt = settings.get("prompt")
     hashed = "template"
-    if not prompt and seen.prompt_hashes:
-        known = seen.prompt_hashes
-        prompt = digest_pieces(
-            (f'{json.dumps(i)}: "{known[i].hex()}"' for i in sorted(known)), "{}"
-        )
+    if not prompt and (asked := sorted(filter(seen.prompt_hash, seen.task_hashes))):
+        pairs = (f'{json.dumps(task_id)}: "{seen.prompt_hash(task_id)}"' for task_id in asked)
+        prompt = digest_pieces(pairs, "{}")
         hashed = "first prompts"
     times = seen.times
     facts = {

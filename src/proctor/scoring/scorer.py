@@ -11,7 +11,7 @@ from proctor.core.record import is_grading
 from proctor.core.recorded_options import each_option
 from proctor.core.redaction import has_seal
 from proctor.core.results import Outcome, Spend, TaskResult
-from proctor.core.tasks import NoAnswers, Task
+from proctor.core.tasks import Dataset, NoAnswers, Task, TaskList
 from proctor.replay.replay import Replay, replaying
 from proctor.replay.result import result_of, unscored
 from proctor.scoring.lean import Slimmer, totals_of
@@ -71,7 +71,7 @@ class _TaskScorer:
         unanswered = 0
         for task_id in run.ids:
             try:
-                run.tasks.append(self._score(run.dataset.load(task_id)))
+                run.tasks.append(self._score(_own_copy(run.dataset, task_id)))
             except ProctorError as error:
                 unanswered += isinstance(error, NoAnswers)
                 run.problems.append(str(error))
@@ -159,6 +159,12 @@ class _TaskScorer:
         if not journal.length and records.submissions.has(task_id):
             result.parts[0][0].spend = Spend(replies=1, unpriced=1)
         return result
+
+
+def _own_copy(dataset: Dataset, task_id: str) -> Task[Any, Any]:
+    """Load a task. One that the dataset keeps is copied, so that what it caches is freed."""
+    task = dataset.load(task_id)
+    return replace(task) if isinstance(dataset, TaskList) else task
 
 
 def _drop_calls_in_flight(run: Run, journal: Journal) -> None:

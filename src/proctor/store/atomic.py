@@ -2,20 +2,32 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 BINARY = getattr(os, "O_BINARY", 0)
 APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 
 
-def write_atomic(path: Path, text: str | bytes, *, durable: bool = True) -> None:
+Content = str | bytes | Iterable[bytes]
+"""What a file holds. A large one comes in pieces, so that it is never in memory whole."""
+
+
+def pieces_of(content: Content) -> Iterable[bytes]:
+    if isinstance(content, str):
+        return [content.encode()]
+    return [content] if isinstance(content, bytes) else content
+
+
+def write_atomic(path: Path, content: Content, *, durable: bool = True) -> None:
     """Replace `path` in one step. When `durable`, the new content also survives a power cut."""
     # The name is fixed, so that a later write reuses the file that a kill left behind. Callers hold
     # a lock on `path`.
     temporary = f"{str(path).removesuffix(path.name)}.{path.name}.tmp"
     try:
         with _Opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
-            _write(descriptor, text.encode() if isinstance(text, str) else text)
+            for piece in pieces_of(content):
+                _write(descriptor, piece)
             if durable:
                 os.fsync(descriptor)
         os.replace(temporary, path)  # noqa: PTH105 (making a Path takes as long)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from proctor.core.units import words
 from proctor.core.version import __version__
 from proctor.report.leaderboard import Board, LeaderboardRow, cells
+from proctor.report.output import in_pieces
 from proctor.report.page import plot
 from proctor.report.page.card import page_card
 from proctor.report.page.comparisons import stored_comparisons
@@ -48,7 +48,7 @@ PAGE_ROOM = 24_000_000
 PHONE_COLUMNS = 4
 
 
-def static_page(boards: Sequence[Board], *, details: bool = True) -> bytes:
+def static_page(boards: Sequence[Board], *, details: bool = True) -> Iterator[bytes]:
     """Build a page that needs no server. Each task is compressed, and unpacked when opened."""
     mode = "whole" if details else "private"
     data = _data(boards, mode)
@@ -61,7 +61,7 @@ def static_page(boards: Sequence[Board], *, details: bool = True) -> bytes:
 
 def live_page(boards: Sequence[Board], problems: Sequence[str]) -> bytes:
     data = _data(boards, "live")
-    return _render(boards, "live", data=data, packs=Packs(), pairs=(), problems=problems)
+    return b"".join(_render(boards, "live", data=data, packs=Packs(), pairs=(), problems=problems))
 
 
 def _data(boards: Sequence[Board], mode: str) -> str:
@@ -70,17 +70,15 @@ def _data(boards: Sequence[Board], mode: str) -> str:
     return htmlsafe_json_dumps(data, separators=(",", ":"))
 
 
-def _render(boards: Sequence[Board], mode: str, **more: object) -> bytes:
+def _render(boards: Sequence[Board], mode: str, **more: object) -> Iterator[bytes]:
     style = _joined(STYLES)
     script = _joined(SCRIPTS)
     policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
     policy += f"script-src {_hash(script)}" + ("; connect-src 'self'" if mode == "live" else "")
-    page = io.BytesIO()
-    for piece in _template().generate(
+    texts = _template().generate(
         boards=boards, mode=mode, style=style, script=script, policy=policy, **more
-    ):
-        page.write(piece.encode(errors="backslashreplace"))
-    return page.getvalue()
+    )
+    return in_pieces(texts)
 
 
 def _provenance(entry: LeaderboardRow) -> Iterator[tuple[str, list[str]]]:
