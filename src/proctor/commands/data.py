@@ -47,5 +47,6 @@ def _fetch_named(source: registry.Source, settings: Fetch) -> list[str]:
 def _copy(data: Path, destination: Path) -> Path:
     with naming(destination), filling(destination) as folder:
         for file in data.iterdir() if data.is_dir() else [data]:
-            shutil.copyfile(file, folder / file.name)
+            copy = shutil.copytree if file.is_dir() else shutil.copyfile
+            copy(file, folder / file.name)
     return destination

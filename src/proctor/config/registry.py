@@ -58,9 +58,9 @@ class Source(NamedTuple):
     """Where a named dataset's rows come from."""
 
     place: str
-    """OWNER/NAME on the hub, or the address of a file."""
+    """OWNER/NAME on the hub, or the address of a file or of a git repository's .tar.gz."""
     revision: str
-    """A commit on the hub, or the SHA-256 of the file once it is unzipped."""
+    """A commit, or the SHA-256 of the file once it is unzipped."""
     path: str = ""
     """A file, a folder or a glob in the hub's repository."""
     split: str | None = None
@@ -72,6 +72,10 @@ class Source(NamedTuple):
     @property
     def is_on_hub(self) -> bool:
         return "://" not in self.place
+
+    @property
+    def is_archive(self) -> bool:
+        return self.place.endswith(".tar.gz")
 
 
 class Package(NamedTuple):

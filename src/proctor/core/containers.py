@@ -1,9 +1,9 @@
 """What a benchmark can do with a container, and what the record knows of one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
@@ -40,16 +40,32 @@ class Container(Protocol):
         """Read a file, or return None if there is none. Raise OSError if it is over `limit`."""
 
 
+Found = Literal["running", "damaged", "gone"]
+
+
 class Starter(Protocol):
-    """Another tool that starts a container, such as Compose. Proctor then keeps its record."""
+    """Starts one container, here or in a cloud, and runs programs in it. Proctor keeps its record.
 
-    engine: str
+    A method that fails raises `EngineFault`.
+    """
 
-    def adopt(self, owner: Mapping[str, str]) -> str:
-        """Take what the label of each container must say, and return the main container's name."""
+    def adopt(self, owner: Mapping[str, str]) -> None:
+        """Take the container's name, and what else its label must say."""
 
     async def start(self) -> None:
-        """Start the containers afresh. The main one needs the engine's `TMPFS` mounts."""
+        """Start the container afresh, with supervisor.sh running in it."""
+
+    async def wake(self) -> Found:
+        """Find the container, and undo `pause`. It is damaged if it has lost its processes."""
+
+    async def prepare(self, command: str) -> None:
+        """Do what a command needs done outside the container. A rebuild calls this again."""
+
+    async def execute(self, program: Sequence[str], given: bytes, seconds: float) -> bytes:
+        """Run a program with `given` as its input, and return its output. It must succeed."""
+
+    async def pause(self) -> None:
+        """Keep the container for a resume, or else remove it."""
 
     async def remove(self) -> None:
         """Remove all that `start` made."""

@@ -1,6 +1,6 @@
 """How another program reaches a gateway."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from proctor.core.replies import Reply
@@ -30,6 +30,8 @@ class Address:
     """The models, by role."""
     replies: Mapping[str, Reply] = field(default_factory=dict, compare=False, repr=False)
     """The replies that the program has had so far, whether bought or replayed."""
+    open_requests: Collection[object] = field(default=(), compare=False, repr=False)
+    """The requests whose answers have not ended."""
 
     @property
     def url(self) -> str:

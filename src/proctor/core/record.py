@@ -1,6 +1,6 @@
 """The record of a task, and how it is exported as the task's submission file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -119,12 +119,11 @@ def grading_names(values: Mapping[str, Any], attempt: str) -> list[str]:
     return [name for name in within(values, attempt) if name.startswith(f"{attempt}/{GRADING}")]
 
 
-def is_out_of_budget(record: Record, scope: str, max_task_cost: float | None) -> bool:
-    """Return whether the replies in an attempt's scope have cost as much as --max-task-cost."""
+def is_out_of_budget(spends: Iterable[Spend], max_task_cost: float | None) -> bool:
+    """Return whether an attempt's replies have cost as much as --max-task-cost."""
     if max_task_cost is None:
         return False
-    calls = record.calls_in(scope)
-    cost = sum(call.spend.cost for name, call in calls.items() if not is_grading(name))
+    cost = sum(spend.cost for spend in spends)
     return round(cost, 9) >= max_task_cost  # A sum of floats may fall just short.
 
 

@@ -78,7 +78,7 @@ class Gateway:
                 async with self.purchases.failed.guard():
                     port = listener.getsockname()[1]
                     models = {role: _served(client) for role, client in self._clients.items()}
-                    yield Address(host, port, self._key, models, self._replies)
+                    yield Address(host, port, self._key, models, self._replies, self._handlers)
             except Stopped:
                 if not self.purchases.failed.thrown:
                     raise

@@ -8,7 +8,7 @@ from proctor.core.context import Context, NoReply, TooLong
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json
 from proctor.core.outages import ToolUnavailable, is_outage
-from proctor.core.record import is_out_of_budget
+from proctor.core.record import is_grading, is_out_of_budget
 from proctor.core.replies import Ending, Message, Reply, ToolRequest
 from proctor.core.tools import BadCall, DescribedTool
 from proctor.replay.scope import Scope
@@ -67,7 +67,8 @@ def _ends_for_cost(turn: Scope, payer: str) -> bool:
         return False
     if session.record.steps.get(turn.step_name(CUT_SHORT)) == "out_of_budget":
         return True
-    return is_out_of_budget(session.record, payer, limit)
+    calls = session.record.calls_in(payer)
+    return is_out_of_budget((calls[name].spend for name in calls if not is_grading(name)), limit)
 
 
 async def _results(scope: Scope, reply: Reply, tools: Mapping[str, DescribedTool]) -> list[Message]:

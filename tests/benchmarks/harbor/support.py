@@ -2,14 +2,18 @@
 
 import contextlib
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
+from proctor.benchmarks.harbor import PACKAGE
 from proctor.core.replies import Usage
 from tests.fake import Act
 from tests.judge.images import private_podman
 from tests.support import ROOT
 
+IS_REQUIRED = bool(os.environ.get("REQUIRE_HARBOR"))
 SAMPLES = ROOT / "data/sample/harbor"
 IMAGE = "docker.io/library/debian:bookworm-slim"
 """The samples' base image. Here it is made of this machine's files."""
@@ -37,7 +41,8 @@ def podman_with_image():
         more = {"etc/passwd": folder / "passwd", "tmp": folder / "empty"}
         for path in ("/lib/terminfo", "/usr/lib/locale/C.utf8"):
             more[path] = Path(path)
-        podman.build(IMAGE, tools=["tmux", "id", "chroot", "chown", "find", "env"], more=more)
+        tools = ["tmux", "id", "chroot", "chown", "find", "env", "base64"]
+        podman.build(IMAGE, tools=tools, more=more)
         yield podman
 
 
@@ -56,6 +61,25 @@ def write_task(folder, test, **files):
     for name, text in files.items():
         (folder / places[name]).write_text(text)
     return folder
+
+
+def publish_terminal_bench(work, monkeypatch, tasks):
+    """Make the name `terminal-bench` stand for a local repository of tasks. Return its archive."""
+
+    def git(*arguments):
+        command = ["git", f"--git-dir={work.path}/git", f"--work-tree={tasks}", *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    git("init")
+    git("add", "--all")
+    git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--message", "Add tasks")
+    archive = work.path / "repository.tar.gz"
+    git("archive", "--prefix=repository/", f"--output={archive}", "HEAD")
+    monkeypatch.setenv("PROCTOR_HUB_CACHE", str(work.path / "cache"))
+    source = PACKAGE.datasets["terminal-bench"]
+    source = source._replace(place=archive.as_uri(), revision=git("rev-parse", "HEAD"))
+    monkeypatch.setitem(PACKAGE.datasets, "terminal-bench", source)
+    return archive
 
 
 def turn_of(seen):

@@ -1,12 +1,9 @@
-"""What works without Harbor: finding, fetching and refusing its tasks."""
+"""What works without Harbor: finding and fetching its tasks."""
 
 import shutil
-import tarfile
-
-import pytest
 
 from proctor.benchmarks.harbor.tasks import read_tasks
-from tests.benchmarks.harbor.support import SAMPLES
+from tests.benchmarks.harbor.support import SAMPLES, publish_terminal_bench
 
 
 def test_a_task_is_known_by_all_its_files_and_not_by_its_place(tmp_path):
@@ -16,18 +13,13 @@ def test_a_task_is_known_by_all_its_files_and_not_by_its_place(tmp_path):
     assert [old.digest == new.digest for old, new in pairs] == [True, False]
 
 
-@pytest.mark.parametrize("flag, name", [("--environment", "daytona"), ("--agent", "aider")])
-def test_what_proctor_cannot_run_is_refused_before_any_request(work, flag, name):
-    refused = work.run("--data_dir", SAMPLES, flag, name)
-    assert refused.code == 2 and name in refused.err
-    assert not work.fake.requests
-
-
-def test_terminal_bench_is_fetched_whole_or_not_at_all(work):
-    with tarfile.open("tasks.tar.gz", "w:gz") as archive:
-        archive.add(SAMPLES, "repository")
-    work.write("cut.tar.gz", (work.path / "tasks.tar.gz").read_bytes()[:300])
-    fetch = ("data", "fetch", "terminal-bench", "--source")
-    assert "damaged" in work.proctor(*fetch, "cut.tar.gz").err
-    assert "2 tasks" in work.proctor(*fetch, "tasks.tar.gz").out
-    assert "aider" in work.run("--datasets", "terminal-bench", "--agent", "aider").err
+def test_terminal_bench_is_fetched_whole_and_at_its_commit_or_not_at_all(work, monkeypatch):
+    archive = publish_terminal_bench(work, monkeypatch, SAMPLES)
+    work.write("cut.tar.gz", archive.read_bytes()[:300])
+    shutil.make_archive("other", "gztar", SAMPLES)
+    fetch = ("data", "fetch", "terminal-bench")
+    assert "damaged" in work.proctor(*fetch, "--source", "cut.tar.gz").err
+    assert "pinned commit" in work.proctor(*fetch, "--source", "other.tar.gz").err
+    assert work.proctor(*fetch, "--dest", "copy").code == 0
+    copied = [task.digest for task in read_tasks(work.path / "copy")]
+    assert copied == [task.digest for task in read_tasks(SAMPLES)]

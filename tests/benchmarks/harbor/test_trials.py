@@ -1,4 +1,4 @@
-"""Harbor's tasks, on real Podman containers. They need Python 3.12: see `make test-harbor`."""
+"""Harbor's tasks, on real Podman containers."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,76 +15,27 @@ import pytest
 from tests.benchmarks.harbor.support import (
     IMAGE,
     SAMPLES,
-    podman_with_image,
+    publish_terminal_bench,
     turn_of,
     typing,
     write_task,
 )
+from tests.benchmarks.harbor.trials import (
+    FLAGS,
+    MARKS,
+    RANDOM,
+    completes,
+    counting,
+    results,
+    run_into_an_outage,
+    saved,
+)
 from tests.engine.test_attempt_containers import bought, delete_all
 from tests.engine.test_kills import journals
-from tests.fake import Act, error
-from tests.judge.images import Unavailable
+from tests.fake import error
 from tests.support import KEY, PRICE
 
-IS_REQUIRED = bool(os.environ.get("REQUIRE_HARBOR"))
-pytestmark = [
-    pytest.mark.skipif(not (find_spec("harbor") or IS_REQUIRED), reason="Harbor is not installed"),
-    pytest.mark.timeout(900),
-]
-FLAGS = ("--data_dir", "tasks", "--environment", "podman", "--retry_attempts", 1)
-RANDOM = "cat /proc/sys/kernel/random/uuid"
-
-
-@pytest.fixture(scope="module")
-def store():
-    try:
-        with podman_with_image() as podman:
-            yield podman
-    except Unavailable as reason:
-        if IS_REQUIRED:
-            raise
-        pytest.skip(str(reason))
-
-
-@pytest.fixture(autouse=True)
-def podman(store, monkeypatch):
-    """Podman as the only engine. No test may leave a container."""
-    from proctor.benchmarks.harbor.library.compose import engine_for
-
-    engine_for.cache_clear()
-    monkeypatch.setenv("PATH", str(store.bin), prepend=os.pathsep)
-    monkeypatch.setenv("CONTAINERS_CONF", str(store.config))
-    monkeypatch.setattr("proctor.judge.lasting.engine.ENGINES", {"podman": "apt install podman"})
-    yield store
-    left = store.containers()
-    delete_all(store)
-    assert not left
-
-
-def counting(work, turns, first="true", **files):
-    """Write a task that passes only if each of the model's commands ran exactly once."""
-    wanted = "".join(f"{turn}," for turn in range(turns))
-    write_task(work.path / "tasks/t", f"[[ $(</log) == {wanted} ]]", **files)
-    commands = [f"printf {turn}, >> /log" for turn in range(turns)]
-    work.fake.script = typing([f"{first}; {commands[0]}", *commands[1:]])
-
-
-def run_into_an_outage(work, turn):
-    script = work.fake.script
-    work.fake.script = lambda seen: error(500) if turn_of(seen) >= turn else script(seen)
-    assert work.run(*FLAGS).code != 0
-    assert not results(work)
-    work.fake.script = script
-
-
-def results(work):
-    return [result for journal in journals(work) for result in journal.record.results.values()]
-
-
-def completes(work, *flags):
-    ran = work.run(*FLAGS, *flags)
-    assert ran.code == 0, ran.out + ran.err
-    return work.score()
+pytestmark = MARKS
 
 
 @pytest.mark.parametrize("agent, reward", [("oracle", 1), ("nop", 0)])
@@ -119,8 +69,7 @@ def test_terminus_asks_with_the_configs_settings_and_leaves_a_trajectory(work, w
     figures = completes(work)
     assert (figures["score"], figures["total_cost"]) == (1, pytest.approx(3 * PRICE))
     assert {seen.body["temperature"] for seen in work.fake.requests} == {0.25}
-    saved = (work.out / "t.json").read_text()
-    assert "sk-proctor" not in saved and KEY not in saved
+    assert b"sk-proctor" not in saved(work) and KEY.encode() not in saved(work)
     assert work.proctor("trajectories", work.out).code == 0
     exported = work.path / "trajectories/t/sample/1/agent/trajectory.json"
     trajectory = Trajectory.model_validate_json(exported.read_text())
@@ -180,20 +129,40 @@ def test_the_agents_time_runs_out_by_its_own_waits_and_not_by_a_rate_limit(work)
     assert "1 attempt ran out of the task's time" in figures["printed"].out
 
 
-@pytest.mark.parametrize(
-    "files, cause",
-    [
-        ({"dockerfile": "FROM scratch\nCOPY absent /\n"}, "could not be built"),
-        ({"tests": "#!/bin/bash\necho no pytest here\n"}, "no pytest here"),
-    ],
-    ids=["build", "reward"],
-)
-def test_a_failed_build_or_a_missing_reward_is_not_a_wrong_answer(work, files, cause):
-    write_task(work.path / "tasks/t", "true", **files)
+def test_a_failed_build_is_not_a_wrong_answer(work):
+    write_task(work.path / "tasks/t", "true", dockerfile="FROM scratch\nCOPY absent /\n")
     ran = work.run(*FLAGS, "--agent", "nop")
-    assert ran.code != 0 and cause in ran.out + ran.err
+    assert ran.code != 0 and "could not be built" in ran.out + ran.err
     assert not results(work)
-    assert work.proctor("status", "--remove-containers").code == 0
+
+
+def switched(work):
+    """Return a file that a task sees as /switch/fails, and the compose file that shows it."""
+    switch = work.write("switch/fails", "")
+    main = {"network_mode": "none", "volumes": [f"{switch.parent}:/switch:ro"]}
+    return switch, json.dumps({"services": {"main": main}})
+
+
+def test_a_verifier_that_fails_for_the_solution_too_is_run_again_by_a_resume(work):
+    switch, compose = switched(work)
+    tests = "#!/bin/bash\n[[ -e /switch/fails ]] && echo no pytest here && exit\n"
+    counting(work, 1, compose=compose, tests=tests + "echo 1 > /logs/verifier/reward.txt")
+    ran = work.run(*FLAGS)
+    assert ran.code != 0 and "no pytest here" in ran.out and not results(work)
+    switch.unlink()
+    assert (completes(work)["score"], bought(work)) == (1, 3)
+
+
+def test_work_that_makes_a_sound_verifier_hang_scores_nothing_and_is_counted(work):
+    write_task(
+        work.path / "tasks/t",
+        "[[ -e /solved ]] || sleep 600",
+        config="[verifier]\ntimeout_sec = 4\n",
+        solution="#!/bin/bash\n: > /solved\n",
+    )
+    figures = completes(work, "--agent", "nop")
+    assert figures["score"] == 0
+    assert "1 attempt left work on which the verifier gives no reward" in figures["printed"].out
 
 
 def test_a_task_reads_only_the_variables_that_the_user_names(work, monkeypatch):
@@ -209,53 +178,10 @@ def test_a_task_reads_only_the_variables_that_the_user_names(work, monkeypatch):
     refused = work.run(*FLAGS, "--agent", "oracle")
     assert refused.code != 0 and "--task-env NAMED" in refused.err
     assert completes(work, "--agent", "oracle", "--task-env", "NAMED")["score"] == 1
-    assert not any(b"named-value" in f.read_bytes() for f in work.out.rglob("*") if f.is_file())
+    assert b"named-value" not in saved(work)
 
 
-def with_mini_swe(work, commands, test):
-    """Write a task whose container has this Python and its mini-swe-agent, and no network."""
-    folders = {"/usr", "/lib", "/lib64", sys.prefix, sys.base_prefix}
-    main = {
-        "network_mode": "none",
-        "volumes": [f"{folder}:{folder}:ro" for folder in sorted(folders) if Path(folder).exists()],
-        "environment": {"PATH": f"{sys.prefix}/bin:/usr/bin"},
-    }
-    write_task(work.path / "tasks/t", test, compose=json.dumps({"services": {"main": main}}))
-    commands = [*commands, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
-    work.fake.script = lambda seen: Act(
-        "", reasoning=None, tools=[("bash", {"command": commands[turn_of(seen)]})]
-    )
-
-
-def test_mini_swe_agent_stops_at_the_cap_and_resumes_where_its_requests_repeat(work):
-    with_mini_swe(work, [f"printf {n} >> /log" for n in range(10)], "[[ $(</log) == 0123456789 ]]")
-    stopped = work.run(*FLAGS, "--agent", "mini-swe-agent", "--max-cost", 0.05)
-    assert stopped.code != 0 and 0 < bought(work) < 11, stopped.out
-    assert not results(work)
-    figures = completes(work, "--agent", "mini-swe-agent")
-    assert (figures["score"], bought(work)) == (1, 11)
-    assert figures["total_cost"] == pytest.approx(11 * PRICE)
-    assert results(work)[0]["trajectories"]
-    files = [file for file in work.out.rglob("*") if file.is_file()]
-    assert not any(b"sk-proctor" in file.read_bytes() for file in files)
-
-
-def test_mini_swe_agent_is_ended_by_the_cost_of_its_attempt(work):
-    with_mini_swe(work, [f"printf {n} >> /log" for n in range(5)], "[[ $(</log) == 01 ]]")
-    figures = completes(work, "--agent", "mini-swe-agent", "--max-task-cost", 2 * PRICE)
-    assert (figures["score"], bought(work), results(work)[0]["ending"]) == (1, 2, "out_of_budget")
-
-
-def test_a_container_that_cannot_reach_the_gateway_costs_nothing(work):
-    fake_agent = f"FROM {IMAGE}\nRUN ln -s /bin/sh /usr/bin/mini-swe-agent\n"  # It has no Python.
-    write_task(work.path / "tasks/t", "true", dockerfile=fake_agent)
-    refused = work.run(*FLAGS, "--agent", "mini-swe-agent")
-    assert refused.code != 0 and "cannot reach Proctor's gateway" in refused.out
-    assert not (work.fake.requests or results(work))
-    assert work.proctor("status", "--remove-containers").code == 0
-
-
-def test_a_second_container_and_a_separate_verifier_are_used_and_removed(work, podman):
+def test_a_second_container_that_lost_its_state_is_rebuilt_for_a_separate_verifier(work, podman):
     helper = {"image": IMAGE, "network_mode": "none", "command": ["sleep", "infinity"]}
     services = {"main": {"network_mode": "none"}, "helper": helper}
     config = 'artifacts = ["/log"]\n[verifier]\nenvironment_mode = "separate"\n'
@@ -264,7 +190,33 @@ def test_a_second_container_and_a_separate_verifier_are_used_and_removed(work, p
     work.write("tasks/t/tests/docker-compose.yaml", "services: {main: {network_mode: none}}")
     run_into_an_outage(work, 1)
     assert "2 containers" in work.proctor("status").out
+    run_into_an_outage(work, 2)
+    names = podman("ps", "--all", "--format={{.Names}}").split()
+    podman("restart", "--time=0", next(name for name in names if "helper" in name))
+    assert "rebuilt" not in saved(work).decode(errors="replace")
     assert (completes(work)["score"], bought(work)) == (1, 4)
+    assert b"does not match its record. It is rebuilt" in saved(work)
+
+
+def test_terminal_bench_by_name_takes_samples_a_suite_a_pilot_and_a_comparison(
+    work, monkeypatch, cloud
+):
+    for name in "ab":
+        write_task(work.path / "tasks" / name, "[[ -e /done ]]", solution="#!/bin/bash\n: > /done")
+    publish_terminal_bench(work, monkeypatch, work.path / "tasks")
+    work.fake.script = typing([])
+    named = ("--data_dir", "terminal-bench", *cloud)
+    pilot = work.run(*named, "--pilot", 1, "--samples", 2, "--save_submission_dir", "pilot")
+    assert pilot.code == 0 and "Downloading" in pilot.err, pilot.out + pilot.err
+    assert bought(work) == 4
+    entries = [
+        {"dataset": "terminal-bench", "name": one, "agent": one} for one in ("oracle", "nop")
+    ]
+    work.write("suite.yml", entries)
+    suite = work.run("--suite", "suite.yml", *cloud)
+    assert suite.code == 0, suite.out + suite.err
+    compared = work.proctor("compare", work.out / "fake/oracle", work.out / "fake/nop")
+    assert "A is ahead on 2 tasks and B on 0" in compared.out, compared.err
 
 
 def test_a_task_of_two_steps_resumes_in_the_second(work):
@@ -281,9 +233,7 @@ def test_a_task_of_two_steps_resumes_in_the_second(work):
 
 
 def test_a_setup_that_failed_is_tried_again_by_a_resume(work):
-    switch = work.write("switch/fails", "")
-    main = {"network_mode": "none", "volumes": [f"{switch.parent}:/switch:ro"]}
-    compose = json.dumps({"services": {"main": main}})
+    switch, compose = switched(work)
     write_task(work.path / "tasks/t", "[[ -e /app/given ]]", compose=compose)
     work.write("tasks/t/task.toml", '[[steps]]\nname = "one"\n')
     work.write("tasks/t/steps/one/instruction.md", "Do nothing.")

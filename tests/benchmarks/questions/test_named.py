@@ -52,7 +52,8 @@ def ran(work, *arguments):
 
 def test_every_name_is_pinned_and_has_a_benchmark(hub):
     for name, source in registry.datasets().items():
-        assert re.fullmatch("[0-9a-f]{40}" if source.is_on_hub else "[0-9a-f]{64}", source.revision)
+        is_commit = source.is_on_hub or source.is_archive
+        assert re.fullmatch("[0-9a-f]{40}" if is_commit else "[0-9a-f]{64}", source.revision)
         assert listed_datasets([name])[name].benchmark in registry.benchmarks()
     assert not hub.requests
 

@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from proctor.benchmarks.harbor.options import AGENTS, HarborOptions
+from proctor.benchmarks.harbor.options import HarborOptions
 from proctor.benchmarks.harbor.tasks import Folder, read_tasks
 from proctor.core.benchmark import Eval
 from proctor.core.cases import Toolchain
 from proctor.core.context import Context
-from proctor.core.errors import ProctorError, UsageError, count, missing_extra
+from proctor.core.errors import ProctorError, count, missing_extra
 from proctor.core.exhibits import Exhibit, Passage, Section, transcripts
 from proctor.core.files import Json
 from proctor.core.record import Record, Submission
@@ -23,6 +23,7 @@ from proctor.core.tasks import Dataset, Task, TaskList
 ENDINGS = {
     "out_of_time": "ran out of the task's time",
     "out_of_budget": "reached --max-task-cost",
+    "broke_verifier": "left work on which the verifier gives no reward",
 }
 
 
@@ -40,15 +41,6 @@ class Harbor(Eval):
     def prepare(
         self, dataset: Dataset, ids: Sequence[str], toolchains: Mapping[str, Toolchain]
     ) -> None:
-        options = self.options
-        if options.agent not in AGENTS:
-            raise UsageError(
-                f"Proctor cannot run the agent {options.agent}. Choose from {', '.join(AGENTS)}."
-            )
-        if options.environment not in ("auto", "docker", "podman"):
-            raise UsageError(
-                f"Proctor cannot run trials in {options.environment}. Choose docker or podman."
-            )
         if sys.version_info < (3, 12):
             raise ProctorError(
                 "Harbor needs Python 3.12 or later, and this is 3.11. In the checkout, run `make "
@@ -59,7 +51,7 @@ class Harbor(Eval):
             raise missing_extra("A task in Harbor's format", "harbor")
         from proctor.benchmarks.harbor.library import checks
 
-        checks.check([dataset.load(task_id).problem.path for task_id in ids], options)
+        checks.check([dataset.load(task_id).problem.path for task_id in ids], self.options)
 
     async def solve(self, problem: Folder, ctx: Context) -> Any:
         return await ctx.step("trial", partial(self._run_trial, problem, ctx))
@@ -73,12 +65,13 @@ class Harbor(Eval):
         rewards = result["rewards"]
         score = rewards.get("reward", sum(rewards.values()) / len(rewards))
         reason = ", ".join(f"{name} {value:g}" for name, value in rewards.items())
-        if result["ending"] in ENDINGS:
-            reason += f". The agent {ENDINGS[result['ending']]}"
-        return Grade(score, reason=reason, detail={"ending": result["ending"]})
+        for ending in result["endings"]:
+            reason += f". The agent {ENDINGS[ending]}"
+        return Grade(score, reason=reason, detail={"endings": result["endings"]})
 
     def summarise(self, task: Task[Folder, None], record: Record, result: TaskResult) -> TaskResult:
-        endings = Counter(made.detail["ending"] for made in result.attempts if made.detail)
+        details = [made.detail for made in result.attempts if made.detail]
+        endings = Counter(ending for detail in details for ending in detail["endings"])
         result.facts = {ending: endings[ending] for ending in ENDINGS}
         return result
 

@@ -3,12 +3,15 @@
 import base64
 import math
 import shlex
+from pathlib import Path
 
+from proctor.core.containers import Starter
 from proctor.core.errors import clip
 from proctor.core.files import Json
 from proctor.core.keys import redact, redact_bytes
 from proctor.core.tools import is_alike
-from proctor.judge.lasting.engine import Engine, EngineFault
+from proctor.judge.containers import PATIENCE
+from proctor.judge.lasting.engine import EngineFault
 
 NEW = "new"
 """The mark of a container that has done nothing yet."""
@@ -17,22 +20,28 @@ FILE_SECONDS = 300
 """The time that a `put` or a `get` may take."""
 MARGIN = 4096
 """Further bytes that are read at each end of an output, so that no key is cut in two."""
+_CLIENT = (Path(__file__).parent / "client.sh").read_text()
 
 
-async def perform(engine: Engine, name: str, previous: str, entry: Json, content: bytes) -> Json:
+async def last_begun(starter: Starter) -> str:
+    """Return the mark of the last action that a container began."""
+    return (await _client(starter, "head")).decode(errors="replace").strip()
+
+
+async def perform(starter: Starter, previous: str, entry: Json, content: bytes) -> Json:
     """Take an action after the one marked `previous`, or collect it if it has begun."""
     marks = [previous, entry["mark"]]
     if "put" in entry:
         mode = "755" if entry["executable"] else "644"
         request = ["put", *marks, len(content), MARGIN, mode, entry["put"]]
-        answer = await engine.client(name, *request, given=content, seconds=FILE_SECONDS)
+        answer = await _client(starter, *request, given=content, seconds=FILE_SECONDS)
         status, _, _, output = _parse(answer)
         return {"status": status, "output": output.decode(errors="replace")}
 
     async def run(command: str, seconds: float, keep: int) -> tuple[int, bool, int, bytes]:
         given = command.encode(errors="replace")
         request = ["run", *marks, len(given), keep, math.ceil(seconds * TICKS_A_SECOND)]
-        return _parse(await engine.client(name, *request, given=given, seconds=seconds))
+        return _parse(await _client(starter, *request, given=given, seconds=seconds))
 
     if "get" in entry:
         path = shlex.quote(entry["get"])
@@ -43,6 +52,7 @@ async def perform(engine: Engine, name: str, previous: str, entry: Json, content
             return {"status": status, "is_too_large": True}
         encoded = base64.b64encode(redact_bytes(output)).decode()
         return {"status": status, "is_too_large": False, "base64": encoded}
+    await starter.prepare(entry["run"])
     keep = 4 * entry["characters"] + MARGIN  # A character takes up to four bytes.
     status, timed_out, size, output = await run(entry["run"], entry["seconds"], keep)
     text = _shorten(redact(output.decode(errors="replace")), entry["characters"], size)
@@ -62,6 +72,14 @@ def describe(entry: Json) -> str:
     if "run" in entry:
         return f"`{clip(entry['run'], 60)}`"
     return f"The file {clip(entry.get('put') or entry.get('get') or '', 60)}"
+
+
+async def _client(
+    starter: Starter, *arguments: object, given: bytes = b"", seconds: float = 0
+) -> bytes:
+    """Run client.sh in a container. `seconds` is how long its action may take."""
+    program = ["/bin/bash", "-c", _CLIENT, "proctor", *map(str, arguments)]
+    return await starter.execute(program, given, PATIENCE + 2 * seconds)
 
 
 def _parse(answer: bytes) -> tuple[int, bool, int, bytes]:

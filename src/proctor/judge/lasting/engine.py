@@ -23,11 +23,9 @@ ULIMITS = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
 NOTES_SIZE = 32 * MB
 BUILD_SECONDS = 3600
 NOTES = "/.proctor/notes"
-TMPFS = [f"{NOTES}:mode=1777,size={NOTES_SIZE}", f"/.proctor/outputs:mode=1777,size={MOST_OUTPUT}"]
-
-_HERE = Path(__file__).parent
-_SUPERVISOR = (_HERE / "supervisor.sh").read_text()
-_CLIENT = (_HERE / "client.sh").read_text()
+OUTPUTS = "/.proctor/outputs"
+TMPFS = [f"{NOTES}:mode=1777,size={NOTES_SIZE}", f"{OUTPUTS}:mode=1777,size={MOST_OUTPUT}"]
+SUPERVISOR = (Path(__file__).parent / "supervisor.sh").read_text()
 
 
 class EngineFault(JudgeFault):
@@ -47,12 +45,17 @@ class Labelled:
     scope: str
     id: str
     """Its id in the record, or "" if it was made only for a regrade."""
+    started: str
+    """When it last started, in the engine's own format."""
+    exit_code: int
+    """0 while it runs."""
+    restarts: int
+    """How often the engine has restarted it, by the container's own policy."""
 
 
 @dataclass(frozen=True)
 class Engine:
     name: str
-    exec_options: tuple[str, ...] = ()
 
     async def start(
         self, name: str, image: str, setup: ContainerSetup, owner: Mapping[str, str]
@@ -68,32 +71,7 @@ class Engine:
         options += [*ULIMITS, *NO_PROXIES, f"--label={LABEL}={json.dumps(owner)}"]
         if not setup.network:
             options.append("--network=none")
-        await self.call("run", *options, "--", image, "-c", _SUPERVISOR)
-
-    async def supervise(self, name: str) -> None:
-        """Run supervisor.sh as root in a container that another tool has started."""
-        # It is not the first process there, so it gets a name that `pkill bash` does not match.
-        script = (
-            f'printf %s "$0" > {NOTES}/loop && ln -s "$BASH" {NOTES}/proctor && '
-            f"exec {NOTES}/proctor {NOTES}/loop &> /dev/null"
-        )
-        await self.call("exec", "--detach", "--user=0", name, "bash", "-c", script, _SUPERVISOR)
-
-    async def client(
-        self, name: str, *arguments: object, given: bytes = b"", seconds: float = 0
-    ) -> bytes:
-        """Run client.sh in a container. `seconds` is how long its action may take."""
-        script = ["/bin/bash", "-c", _CLIENT, "proctor", *map(str, arguments)]
-        patience = PATIENCE + 2 * seconds
-        return await self.call(
-            "exec",
-            "--interactive",
-            *self.exec_options,
-            name,
-            *script,
-            given=given,
-            seconds=patience,
-        )
+        await self.call("run", *options, "--", image, "-c", SUPERVISOR)
 
     async def state(self, name: str) -> str | None:
         """Return a word such as `running` or `paused`, or None if the container is gone."""
@@ -113,7 +91,14 @@ class Engine:
             name = facts["Name"].lstrip("/")
             with contextlib.suppress(ValueError, TypeError):
                 one = json.loads(facts["Config"]["Labels"][LABEL])
-                labelled = Labelled(self, state=facts["State"]["Status"], **one)
+                labelled = Labelled(
+                    self,
+                    state=facts["State"]["Status"],
+                    started=facts["State"]["StartedAt"],
+                    exit_code=facts["State"]["ExitCode"],
+                    restarts=facts["RestartCount"],
+                    **one,
+                )
                 if labelled.name == name:
                     found.append(labelled)
         return found

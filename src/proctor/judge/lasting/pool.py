@@ -18,6 +18,7 @@ from proctor.core.scopes import is_within
 from proctor.judge.lasting.container import LastingContainer
 from proctor.judge.lasting.engine import Engine, choose_engine
 from proctor.judge.lasting.images import Images
+from proctor.judge.lasting.starters import ImageStarter
 from proctor.judge.lasting.uploads import Uploads
 from proctor.store.folder import Folder
 from proctor.store.locks import Lock
@@ -71,9 +72,10 @@ class ContainerPool:
         """Take an action after all the recorded ones. Return its entry, with the outcome."""
         holding = self._tasks[task_id][ref.holder]
         async with holding.admission:
+            if not (ref.setup.starter or self._engine):
+                await self._choose_engine()
             if not holding.slot:
                 async with self._waiting(), self._queue:
-                    self._engine = self._engine or await self._choose_engine()
                     holding.slot = await Slots("#containers", self._settings.max_containers).take()
         if ref.id not in holding.containers:
             holding.containers[ref.id] = self._container(task_id, ref, [*recorded()])
@@ -98,17 +100,15 @@ class ContainerPool:
         """Drop what is known of a task that has been closed, since another process may take it."""
         self._tasks.pop(task_id, None)
 
-    async def _choose_engine(self) -> Engine:
+    async def _choose_engine(self) -> None:
         try:
-            engine = await asyncio.to_thread(choose_engine, self._settings.container_engine)
+            self._engine = await asyncio.to_thread(choose_engine, self._settings.container_engine)
         except ProctorError as error:
             raise JudgeFault(str(error)) from None
-        if self._folder and self._resumable:
-            self._folder.uploads.mkdir(exist_ok=True)
-        return engine
 
     def _container(self, task_id: str, ref: ContainerRef, done: list[Json]) -> LastingContainer:
-        assert self._engine
+        if self._folder and self._resumable:
+            self._folder.uploads.mkdir(exist_ok=True)  # It shows that the run has containers.
         folder = str(self._folder.path.resolve()) if self._folder else ""
         owner = {
             # A copy of the folder has the same ids, and must not get the same containers.
@@ -118,8 +118,9 @@ class ContainerPool:
             "scope": ref.name,
             "id": ref.id if self._resumable else "",
         }
-        engine = self._engine
-        if starter := ref.setup.starter:
-            engine = Engine(starter.engine, ("--user=0",))
-            owner["name"] = starter.adopt({**owner})
-        return LastingContainer(engine, self._images, self._uploads, ref, owner, done)
+        starter = ref.setup.starter
+        if not starter:
+            assert self._engine
+            starter = ImageStarter(self._engine, self._images, ref.setup)
+        starter.adopt(owner)
+        return LastingContainer(starter, self._uploads, ref, done)

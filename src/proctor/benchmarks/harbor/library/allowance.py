@@ -1,18 +1,21 @@
 """What an agent may ask through its attempt's gateway, and for how long."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from harbor.models.model_api_format import ModelApiFormat
 from harbor.trial.errors import AgentTimeoutError
 
 from proctor.core.errors import ProctorError
 from proctor.core.gateway import Address
+from proctor.core.record import is_out_of_budget
 from proctor.core.results import Spend
 
 FORMATS = {
-    "/v1/chat/completions": ("openai", False),
-    "/v1/responses": ("openai", True),
-    "/v1/messages": ("anthropic", False),
+    "/v1/chat/completions": ("openai", ModelApiFormat.OPENAI_CHAT_COMPLETIONS),
+    "/v1/responses": ("openai", ModelApiFormat.OPENAI_RESPONSES),
+    "/v1/messages": ("anthropic", ModelApiFormat.ANTHROPIC_MESSAGES),
 }
 PATIENCE = 30 * 24 * 3600
 """Seconds that LiteLLM waits for the gateway, which has the timeouts and the retries."""
@@ -24,7 +27,7 @@ class Allowance:
 
     address: Address
     max_cost: float | None
-    deadline: float = 0
+    deadline: float = math.inf
     worked: float = 0
     ending: str | None = None
 
@@ -35,12 +38,15 @@ class Allowance:
 
     @property
     def is_spent(self) -> bool:
-        cost = sum(Spend.of(reply).cost for reply in self.address.replies.values())
-        return self.max_cost is not None and round(cost, 9) >= self.max_cost
+        return is_out_of_budget(map(Spend.of, self.address.replies.values()), self.max_cost)
+
+    @property
+    def is_late(self) -> bool:
+        # A wait that was cut to the time left can add up to a hair less than the deadline.
+        return round(self.deadline - self.seconds, 6) <= 0
 
     def check_time(self) -> None:
-        # A wait that was cut to the time left can add up to a hair less than the deadline.
-        if round(self.deadline - self.seconds, 6) <= 0:
+        if self.is_late:
             self.ending = "out_of_time"
             raise AgentTimeoutError("The agent ran out of time.")
 
@@ -53,8 +59,8 @@ class Allowance:
 allowance: ContextVar[Allowance] = ContextVar("allowance")
 
 
-def format_of(address: Address) -> tuple[str, bool]:
-    """Return LiteLLM's provider for the main model, and whether it is asked by Responses."""
+def format_of(address: Address) -> tuple[str, ModelApiFormat]:
+    """Return LiteLLM's provider for the main model, and Harbor's name for its API."""
     model = address.models["main"]
     if model.path not in FORMATS:
         raise ProctorError(

@@ -1,6 +1,7 @@
 """Refuses, before anything is spent, a run whose trials could not work or would leak a variable."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,31 @@ from typing import Any
 from harbor.models.task.task import Task
 from harbor.utils.env import embedded_env_var_templates, get_required_host_vars
 
-from proctor.benchmarks.harbor.library.compose import SANDBOXES, engine_for
-from proctor.benchmarks.harbor.options import HarborOptions
-from proctor.core.errors import ProctorError, clip
+from proctor.benchmarks.harbor.library import agents, remote
+from proctor.benchmarks.harbor.library.compose import ENGINE_VARIABLES, SANDBOXES, engine_for
+from proctor.benchmarks.harbor.library.sandboxes import one_line
+from proctor.benchmarks.harbor.options import ENGINES, HarborOptions, pairs
+from proctor.core.errors import ProctorError
+from proctor.core.files import MB, read_text
+
+REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
 def check(folders: Sequence[Path], options: HarborOptions) -> None:
     for name in options.task_env:
         if not name.isidentifier() or name not in os.environ:
             raise ProctorError("--task-env takes the names of variables that are set.")
-    for folder in folders:
-        load(folder, options)
+    agents.check(options)
+    tasks = [load(folder, options) for folder in folders]
     try:
-        SANDBOXES[engine_for(options.environment)].preflight()
-    except SystemExit as error:
-        raise ProctorError(str(error)) from None
+        if options.environment in ENGINES:
+            SANDBOXES[engine_for(options.environment)].preflight(pairs(options.environment_option))
+        else:
+            remote.check(tasks, options)
+    except ProctorError:
+        raise
+    except (SystemExit, Exception) as error:  # Each cloud's SDK has errors of its own.
+        raise ProctorError(f"Cannot use {options.environment}: {one_line(error)}") from None
 
 
 def load(folder: Path, options: HarborOptions) -> Any:
@@ -30,15 +41,29 @@ def load(folder: Path, options: HarborOptions) -> Any:
     try:
         task = Task(folder)
     except (OSError, ValueError) as error:
-        problem = clip(" ".join(str(error).split()), 300)
-        raise ProctorError(f"Harbor cannot read {folder}: {problem}. Correct the task.") from None
+        raise ProctorError(
+            f"Harbor cannot read {folder}: {one_line(error)}. Correct the task."
+        ) from None
     for name, default in _variables(task.config.model_dump(mode="json")):
         if name not in options.task_env and (default is None or name in os.environ):
             cure = f"If you trust the task with it, add --task-env {name}."
             if default is not None:
                 cure += " To use the task's default, unset it."
             raise ProctorError(f"{folder / 'task.toml'} asks for your variable {name}. {cure}")
+    if options.environment not in ENGINES:
+        _check_compose_files(folder, options)
     return task
+
+
+def _check_compose_files(folder: Path, options: HarborOptions) -> None:
+    """Harbor sends a cloud each variable that a compose file mentions, even that cloud's key."""
+    for path in sorted(folder.rglob("docker-compose.y*ml")):
+        for name in REFERENCE.findall(read_text(path, MB)):
+            if name in os.environ and name not in (*options.task_env, *ENGINE_VARIABLES):
+                raise ProctorError(
+                    f"{path} asks for your variable {name}. If you trust the task with it, add "
+                    f"--task-env {name}. Otherwise unset it."
+                )
 
 
 def _variables(config: Any) -> Iterator[tuple[str, str | None]]:

@@ -1,13 +1,10 @@
 """Harbor's Docker and Podman environments, with Proctor's labels and no unnamed variable."""
 
-import asyncio
 import json
 import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,8 +14,10 @@ from harbor.environments.definition import should_use_prebuilt_docker_image
 from harbor.environments.docker.docker import DockerEnvironment
 from harbor.environments.podman import PodmanEnvironment
 
-from proctor.core.errors import clip
-from proctor.judge.lasting.engine import LABEL, NOTES, TMPFS, Engine, EngineFault, choose_engine
+from proctor.benchmarks.harbor.library.sandboxes import TRY, set_up, shared, switch_network
+from proctor.core.containers import Found
+from proctor.judge.lasting.engine import LABEL, NOTES, TMPFS, Engine, Labelled, choose_engine
+from proctor.judge.lasting.starters import EngineStarter
 
 ENGINE_VARIABLES = (
     *("PATH", "HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
@@ -27,29 +26,11 @@ ENGINE_VARIABLES = (
     *("DBUS_SESSION_BUS_ADDRESS", "REGISTRY_AUTH_FILE"),
 )
 """What Compose needs in order to find its engine. A compose file can read these, and no others."""
-TRY = "/try-"
-"""Begins the scope of one try of an agent that cannot be resumed."""
 GATEWAY_FOLDER = "/.proctor/gateway"
-LOGS = ["/logs/agent", "/logs/verifier", "/logs/artifacts"]
-
-
-@dataclass
-class Shared:
-    """What the environments of one trial have in common."""
-
-    engine: str
-    variables: dict[str, str]
-    """The variables that the task may read. Their values stay out of the record."""
-    is_resumable: bool = True
-    """False for an agent in the container, whose commands Proctor does not see."""
-    gateway_folder: Path | None = None
-    owner: Mapping[str, str] = field(default_factory=dict)
-    seconds: float = 0
-    """How long a command may take in the trial's present phase."""
-
-
-shared: ContextVar[Shared] = ContextVar("shared")
-"""Harbor makes environments from a config, which can hold only JSON."""
+SERVICES = f"{NOTES}/services"
+"""When each of the task's other containers started. It lasts as long as the main one's state."""
+KILLED = 128
+"""An exit status above this comes from a signal."""
 
 
 @cache
@@ -64,20 +45,55 @@ class DockerSandbox(DockerEnvironment):
 
     def __init__(self, **arguments: Any) -> None:
         self.shared = shared.get()
-        self._suffix = ""
+        self.engine = Engine(self.type().value)
+        self._suffix = self.shared.suffix
         self._overlay: Path | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="proctor-")
         if "__verifier__" in arguments["session_id"]:
-            self._suffix = "-verifier"
-        else:  # Its container may outlive this process, and so the trial's temporary folder.
-            arguments["auto_mounts"] = None
+            self._suffix += "-verifier"
         super().__init__(**arguments)
         self.services: dict[str, Any] = {"main": {}}
         """What the task's compose file says of each container."""
         for path in self._user_compose_paths():
             self.services |= (yaml.safe_load(path.read_text()) or {}).get("services") or {}
+        for service, definition in [*self.services.items()]:
+            if service != "main" and (definition or {}).get("profiles"):  # Compose skips it.
+                del self.services[service]
         if self._enable_egress_control:
             self.services[self._EGRESS_CONTROL_SERVICE_NAME] = {}
+
+    def starter(self) -> "ComposeStarter":
+        return ComposeStarter(self)
+
+    @property
+    def has_other_containers(self) -> bool:
+        return len(self.services) > 1
+
+    async def discard_if_damaged(self) -> None:
+        """Remove the main container if another was removed, killed or restarted from outside."""
+        for now, started in await self.other_containers():
+            if not now or now.exit_code > KILLED or (now.started != started and not now.restarts):
+                await self.engine.remove(self.container_name("main"))
+                return
+
+    async def other_containers(self) -> list[tuple[Labelled | None, str | None]]:
+        """List each of the other containers as it is now, with the time noted for its start."""
+        main = self.container_name("main")
+        noted = await self.engine.call("exec", main, "cat", SERVICES, may_fail=True)
+        times = dict(line.split(" ", 1) for line in noted.decode().splitlines())
+        return [(now, times.get(name)) for name, now in (await self._find_others()).items()]
+
+    async def note_other_containers(self) -> None:
+        found = await self._find_others()
+        lines = "".join(f"{name} {now.started}\n" for name, now in found.items() if now)
+        main = self.container_name("main")
+        saving = f'printf %s "$0" > {SERVICES}'
+        await self.engine.call("exec", "--user=0", main, "bash", "-c", saving, lines)
+
+    async def _find_others(self) -> dict[str, Labelled | None]:
+        found = {one.name: one for one in await self.engine.containers()}
+        names = [self.container_name(service) for service in self.services if service != "main"]
+        return {name: found.get(name) for name in names}
 
     def container_name(self, service: str) -> str:
         given = (self.services[service] or {}).get("container_name")
@@ -114,18 +130,7 @@ class DockerSandbox(DockerEnvironment):
 
     async def start(self, force_build: bool) -> None:
         self.label()
-        async with asyncio.timeout(self.task_env_config.build_timeout_sec):
-            await super().start(force_build)
-
-    async def exec(self, command: str, *arguments: Any, **options: Any) -> Any:
-        if self._suffix and not arguments:
-            options["timeout_sec"] = options.get("timeout_sec") or self.shared.seconds
-        return await super().exec(command, *arguments, **options)
-
-    @property
-    def capabilities(self) -> Any:
-        # A rebuilt container would not get a change of network at the same point.
-        return super().capabilities.model_copy(update={"dynamic_network_policy": False})
+        await super().start(force_build)
 
     @property
     def _docker_compose_paths(self) -> list[Path]:
@@ -144,43 +149,45 @@ class PodmanSandbox(DockerSandbox, PodmanEnvironment):
 SANDBOXES = {"docker": DockerSandbox, "podman": PodmanSandbox}
 
 
-class ComposeStarter:
+class ComposeStarter(EngineStarter):
     """Lets `ctx.container` start and remove a task's containers through Harbor."""
 
+    exec_options = ("--user=0",)
+
     def __init__(self, sandbox: DockerSandbox) -> None:
-        self.engine = sandbox.shared.engine
+        super().__init__(sandbox.engine)
         self._sandbox = sandbox
 
-    def adopt(self, owner: Mapping[str, str]) -> str:
+    def adopt(self, owner: Mapping[str, str]) -> None:
         self._sandbox.shared.owner = owner
-        return self._sandbox.label()
+        self.name = self._sandbox.label()
 
     async def start(self) -> None:
-        sandbox = self._sandbox
-        # Commands are recorded, so they read the values of named variables from files.
-        variables = sandbox.shared.variables
-        saving = [f'printf %s "${name}" > {NOTES}/named-{name}' for name in variables]
-        if not sandbox.shared.is_resumable:
+        if not self._sandbox.shared.is_resumable:
             await self._remove_earlier_tries()
-        try:
-            await sandbox.start(force_build=False)
-            await sandbox.ensure_dirs(LOGS)
-            await sandbox.exec(f"echo $(id -u):$(id -g) > {NOTES}/user")
-            if saving:
-                await sandbox.exec("; ".join(["umask 077", *saving]), env=variables, user="root")
-            await sandbox.run_healthcheck()
-        except Exception as error:
-            said = " ".join(str(error).rpartition("Stdout:")[2].split())[-400:]
-            cause = clip(said or type(error).__name__, 400)
-            raise EngineFault(f"The task could not be built or started: {cause}") from None
+        await set_up(self._sandbox)
+        if self._sandbox.has_other_containers:
+            await self._sandbox.note_other_containers()
+
+    async def wake(self) -> Found:
+        found = await super().wake()
+        if found == "running" and self._sandbox.has_other_containers:
+            for now, started in await self._sandbox.other_containers():
+                if not now or now.started != started or now.exit_code:
+                    return "damaged"
+        return found
+
+    async def prepare(self, command: str) -> None:
+        await switch_network(self._sandbox, command)
 
     async def remove(self) -> None:
+        await super().remove()
         await self._sandbox.stop(delete=True)
 
     async def _remove_earlier_tries(self) -> None:
         owner = self._sandbox.shared.owner
         attempt = owner["scope"].partition(TRY)[0]
-        for one in await Engine(self.engine).containers():
+        for one in await self.engine.containers():
             is_same_task = (one.folder, one.task_id) == (owner["folder"], owner["task_id"])
             if is_same_task and one.scope.startswith(attempt + TRY):
                 await one.engine.remove(one.name)

@@ -17,12 +17,13 @@ from typing import Any
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.trial.errors import AgentTimeoutError, VerifierTimeoutError
 
-from proctor.benchmarks.harbor.library.compose import ComposeStarter, DockerSandbox
+from proctor.benchmarks.harbor.library.sandboxes import GATEWAY_KEY, NETWORK
+from proctor.core.containers import CommandResult
 from proctor.core.context import Context, NoReply
 from proctor.core.errors import ProctorError
 from proctor.core.files import MB, Json
 from proctor.core.keys import redact_bytes
-from proctor.judge.lasting.engine import NOTES, Engine
+from proctor.judge.lasting.engine import NOTES
 
 AGENT_LOGS = "/logs/agent"
 UPLOAD = "/.proctor/upload.tar"
@@ -45,15 +46,16 @@ bash -c "$command"
 class RecordedEnvironment(BaseEnvironment):
     """Runs each command and upload in a `ctx.container`, and makes each other use a step."""
 
-    def __init__(self, sandbox: DockerSandbox, ctx: Context) -> None:
+    def __init__(self, sandbox: Any, ctx: Context) -> None:
         self._sandbox = sandbox
         self._ctx = ctx
-        self._box = ctx.container("box", starter=ComposeStarter(sandbox))
+        self._box = ctx.container("box", starter=sandbox.starter())
         self._steps = itertools.count(1)
         self._fetches = 0
         self.phase = "setup"
         self.drops_output = False
         self.has_run_a_command = False
+        self.commands_running = 0
         self.failure: BaseException | None = None
         """What stopped the trial. Harbor catches errors and goes on, and would score the rest."""
         super().__init__(
@@ -107,7 +109,7 @@ class RecordedEnvironment(BaseEnvironment):
         lines.append(
             f"user=$(< {NOTES}/user)" if user is None else f"user={shlex.quote(str(user))}"
         )
-        lines.append("command=" + shlex.quote(PASTE_NAME.sub(r"\1text", command)))
+        lines.append("command=" + self._quote(PASTE_NAME.sub(r"\1text", command)))
         with self._guarded():
             script = "\n".join([*lines, AS_USER])
             ran = await self._box.run(script, seconds=seconds, characters=LONGEST_OUTPUT)
@@ -126,14 +128,39 @@ class RecordedEnvironment(BaseEnvironment):
 
     async def kill_command(self) -> None:
         """End the running command of an agent that cannot be resumed."""
-        await self._sandbox.exec(f"kill -KILL -- -$(< {NOTES}/group)", user="root")
+        with contextlib.suppress(Exception):  # If the sandbox is lost, that command says so.
+            await self._sandbox.exec(f"kill -KILL -- -$(< {NOTES}/group)", user="root")
 
     async def check_services(self) -> None:
-        """Fail if one of the task's other containers is gone, since its tests may need that one."""
-        if len(self._sandbox.services) > 1:
-            await self._step(self._check_services)
+        """Rebuild the task's containers if one has lost its state, since the tests may need it."""
+        if self._sandbox.has_other_containers:
+            await self.step(self._sandbox.discard_if_damaged)
+
+    async def wake(self) -> None:
+        """Have the container running and at the end of its record, even in a replay."""
+        await self._run_unreplayed(":")
+
+    async def step(
+        self, work: Callable[[], Awaitable[Any]], name: str = "", *, needs_container: bool = True
+    ) -> Any:
+        """Use Harbor's own environment once, when the container is known to match its record."""
+
+        async def checked() -> Any:
+            if needs_container or not self._sandbox.shared.owner:
+                await self.wake()
+            return await work()
+
+        with self._guarded():
+            return await self._ctx.step(f"use/{name or next(self._steps)}", checked)
+
+    async def _apply_network_policy(self, network_policy: Any) -> None:
+        with self._guarded():  # As a command, it has its place in a rebuild.
+            await self._box.run(NETWORK + network_policy.model_dump_json())
 
     async def upload_file(self, source_path: Path | str, target_path: str) -> None:
+        if not self._sandbox.shared.is_resumable:  # An agent's config may hold the gateway's key.
+            await self.step(lambda: self._sandbox.upload_file(source_path, target_path))
+            return
         target = PurePosixPath(target_path)
         await self._upload({target.name: Path(source_path)}, str(target.parent))
 
@@ -141,7 +168,7 @@ class RecordedEnvironment(BaseEnvironment):
         source = Path(source_dir)
         if target_dir == AGENT_LOGS:  # They hold times, so a replay would upload other bytes.
             if any(source.iterdir()):
-                await self._step(lambda: self._sandbox.upload_dir(source, target_dir))
+                await self.step(lambda: self._sandbox.upload_dir(source, target_dir))
             return
         files = {path.relative_to(source).as_posix(): path for path in sorted(source.rglob("*"))}
         await self._upload(files, target_dir)
@@ -163,8 +190,8 @@ class RecordedEnvironment(BaseEnvironment):
             path = folder / target.name
             await self._sandbox.service_download_file(source_path, path, service=service)
 
-        if not source_path.startswith(AGENT_LOGS):
-            await self._download(fetch, target.parent)
+        if not (source_path.startswith(AGENT_LOGS) and self._sandbox.shared.is_resumable):
+            await self._download(fetch, target.parent, ["-f", source_path], service)
 
     async def service_download_dir(
         self, source_dir: str, target_dir: Path | str, *, service: str | None = None
@@ -172,7 +199,7 @@ class RecordedEnvironment(BaseEnvironment):
         async def fetch(folder: Path) -> None:
             await self._sandbox.service_download_dir(source_dir, folder, service=service)
 
-        await self._download(fetch, Path(target_dir))
+        await self._download(fetch, Path(target_dir), ["-d", source_dir], service)
 
     async def service_exec(self, command: str, *, service: str | None = None, **how: Any) -> Any:
         if service in (None, "main"):
@@ -181,7 +208,7 @@ class RecordedEnvironment(BaseEnvironment):
         async def run() -> Any:
             return (await self._sandbox.service_exec(command, service=service, **how)).model_dump()
 
-        return ExecResult(**await self._step(run))
+        return ExecResult(**await self.step(run))
 
     async def stop_service(self, service: str) -> None:
         """The main container goes on running, since it holds the proof of its state."""
@@ -194,8 +221,14 @@ class RecordedEnvironment(BaseEnvironment):
             if value in named:
                 lines.append(f'export {shlex.quote(key)}="$(< {NOTES}/named-{named[value]})"')
             else:
-                lines.append(f"export {shlex.quote(f'{key}={value}')}")
+                lines.append(f"export {self._quote(f'{key}={value}')}")
         return lines
+
+    def _quote(self, text: str) -> str:
+        """Quote text for the shell, which reads the gateway's key from its file."""
+        key = self._sandbox.shared.variables.get(GATEWAY_KEY)
+        parts = text.split(key) if key else [text]
+        return f'"$(< {NOTES}/named-{GATEWAY_KEY})"'.join(map(shlex.quote, parts))
 
     async def _upload(self, files: Mapping[str, Path], folder: str) -> None:
         packed = io.BytesIO()
@@ -211,8 +244,17 @@ class RecordedEnvironment(BaseEnvironment):
         if ran.output:
             raise RuntimeError(f"Files could not be copied to {folder}. {ran.output}")
 
-    async def _download(self, fetch: Callable[[Path], Awaitable[None]], target: Path) -> None:
-        """Copy files out. Small ones, such as rewards, are recorded for a replay."""
+    async def _download(
+        self,
+        fetch: Callable[[Path], Awaitable[None]],
+        target: Path,
+        test: list[str],
+        service: str | None,
+    ) -> None:
+        """Copy files out. Small ones, such as rewards, are recorded for a replay.
+
+        A failure is recorded only if the shell's `test` shows that there is nothing to copy.
+        """
         fetches = self._fetches
 
         async def copy() -> Json:
@@ -220,16 +262,17 @@ class RecordedEnvironment(BaseEnvironment):
             with tempfile.TemporaryDirectory(dir=self.trial_paths.trial_dir) as folder:
                 try:
                     await fetch(Path(folder))
-                except RuntimeError as error:
-                    await self._box.run(":")  # This shows that the container is not to blame.
+                except Exception as error:
+                    if await self._succeeds(shlex.join(["test", *test]), service):
+                        raise ProctorError(f"{test[1]} could not be copied: {error}") from None
                     return {"error": str(error)}
                 files = _contents(Path(folder))
                 shutil.copytree(folder, target, dirs_exist_ok=True)
             return {"files": files} if self._sandbox.shared.is_resumable else {}
 
-        copied = await self._step(copy)
+        copied = await self.step(copy)
         if self._fetches == fetches and None in copied.get("files", {}).values():
-            copied = await self._step(copy, f"again/{secrets.token_hex(8)}")
+            copied = await self.step(copy, f"again/{secrets.token_hex(8)}")
         if "error" in copied:
             raise RuntimeError(copied["error"])
         if self._fetches == fetches:  # The record has answered.
@@ -237,33 +280,30 @@ class RecordedEnvironment(BaseEnvironment):
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 (target / name).write_bytes(base64.b64decode(content))
 
-    async def _check_services(self) -> None:
-        engine = Engine(self._sandbox.shared.engine)
-        name_of = self._sandbox.container_name
-        for service in self._sandbox.services:
-            if not await engine.state(name_of(service)):
-                await engine.remove(name_of("main"))  # So that a resume rebuilds them all.
-                raise ProctorError(f"The task's container {service} is gone.")
+    async def _succeeds(self, command: str, service: str | None) -> bool:
+        if self.is_main_service(service):
+            return not (await self._run_unreplayed(command)).status
+        return not (await self._sandbox.service_exec(command, service=service)).return_code
 
-    async def _step(self, work: Callable[[], Awaitable[Any]], name: str = "") -> Any:
-        """Use Harbor's own environment once, when the container is known to match its record."""
-
-        async def checked() -> Any:
-            await self._box.run(":")
-            return await work()
+    async def _run_unreplayed(self, command: str) -> CommandResult:
+        async def run() -> Json:
+            return (await self._box.run(command)).model_dump()
 
         with self._guarded():
-            return await self._ctx.step(f"use/{name or next(self._steps)}", checked)
+            return CommandResult(**await self._ctx.step(f"now/{secrets.token_hex(8)}", run))
 
     @contextlib.contextmanager
     def _guarded(self) -> Generator[None]:
         if self.failure:
             raise NoReply
+        self.commands_running += 1
         try:
             yield
         except BaseException as error:
             self.failure = error
             raise
+        finally:
+            self.commands_running -= 1
 
 
 def _without_owner_and_time(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -4,11 +4,13 @@ from typing import Any
 
 import litellm
 from harbor.agents.terminus_2 import Terminus2
+from harbor.models.model_api_format import ModelApiFormat
 from harbor.models.trial.config import AgentConfig
 from harbor.models.trial.error_policy import policy_for
 
 from proctor.benchmarks.harbor.library.allowance import PATIENCE, allowance, format_of
 from proctor.core.errors import ProctorError, clip
+from proctor.core.files import Json
 from proctor.core.gateway import Address
 
 litellm.disable_hf_tokenizer_download = True
@@ -17,20 +19,22 @@ litellm.suppress_debug_info = True
 FIRST_PROMPT_SECONDS = 1.0
 
 
-def config(address: Address) -> Any:
+def config(address: Address, given: Json) -> Any:
     """Return the config of a Terminus that asks the gateway for the main model."""
     model = address.models["main"]
-    provider, uses_responses = format_of(address)
+    provider, api = format_of(address)
     options: dict[str, Any] = {
         "api_base": address.environment[f"{provider.upper()}_BASE_URL"],
-        "use_responses_api": uses_responses,
+        "use_responses_api": api == ModelApiFormat.OPENAI_RESPONSES,
         "llm_kwargs": {"api_key": address.key, "timeout": PATIENCE},
         "record_terminal_session": False,
     }
     if model.context_window:
         options["model_info"] = {"max_input_tokens": model.context_window}
     return AgentConfig(
-        import_path=f"{__name__}:Terminus", model_name=f"{provider}/{model.name}", kwargs=options
+        import_path=f"{__name__}:Terminus",
+        model_name=f"{provider}/{model.name}",
+        kwargs=given | options,
     )
 
 

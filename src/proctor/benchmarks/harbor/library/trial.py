@@ -1,7 +1,6 @@
 """Runs one of Harbor's trials over the attempt's record. A resume runs it again from the top."""
 
 import json
-import logging
 import os
 import secrets
 import tempfile
@@ -9,19 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harbor.models.task.verifier_mode import task_has_any_separate_verifier
 from harbor.models.trajectories import Trajectory
 from harbor.models.trial.config import AgentConfig, EnvironmentConfig, TaskConfig, TrialConfig
 from harbor.trial.hooks import TrialEvent
 from harbor.trial.trial import Trial
 
-from proctor.benchmarks.harbor.library import checks, compose
+from proctor.benchmarks.harbor.library import agents, checks, compose, relay, remote, sandboxes
 from proctor.benchmarks.harbor.library.allowance import Allowance, allowance
 from proctor.benchmarks.harbor.library.environment import RecordedEnvironment
-from proctor.benchmarks.harbor.options import MINI_SWE, TERMINUS, HarborOptions
+from proctor.benchmarks.harbor.library.verification import (
+    Verification,
+    errors_of,
+    verifier_output,
+    why_no_reward,
+)
+from proctor.benchmarks.harbor.options import ENGINES, TERMINUS, WITHOUT_MODEL, HarborOptions, pairs
 from proctor.core.context import Context, NoReply
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json
-from proctor.core.keys import redact, redact_json
+from proctor.core.keys import redact_json
 from proctor.replay.gateway import open_gateway
 
 NEVER = 10_000
@@ -30,32 +36,26 @@ SETUP_SECONDS = 600
 UNLIMITED_SECONDS = 7 * 24 * 3600
 LONGEST_OUTPUT = 50_000
 
-# Harbor logs each failure that it catches. Proctor reports the one that matters.
-logging.getLogger("harbor").propagate = False
-logging.getLogger("harbor").addHandler(logging.NullHandler())
-
 
 async def run(folder: Path, options: HarborOptions, ctx: Context) -> Json:
     """Return a trial's rewards, how its agent ended, its verifier's output and its trajectories."""
     checks.load(folder, options)
     variables = {name: os.environ[name] for name in options.task_env}
-    engine = compose.engine_for(options.environment)
-    compose.shared.set(compose.Shared(engine, variables, options.agent != MINI_SWE))
-    if options.agent not in (TERMINUS, MINI_SWE):
-        return await _run(folder, AgentConfig(name=options.agent), None, ctx)
+    is_resumable = options.agent in (TERMINUS, *WITHOUT_MODEL)
+    sandboxes.shared.set(sandboxes.Shared(options, variables, is_resumable))
+    given = pairs(options.agent_option)
+    if options.agent in WITHOUT_MODEL:
+        return await _run(folder, AgentConfig(name=options.agent, kwargs=given), None, ctx)
     async with open_gateway(ctx, "agent", add_settings=True) as address:
         left = Allowance(address, options.max_task_cost)
         allowance.set(left)
-        # Each agent is imported only for its own trials, since LiteLLM is slow to import.
         if options.agent == TERMINUS:
-            from proctor.benchmarks.harbor.library import terminus
+            from proctor.benchmarks.harbor.library import terminus  # LiteLLM is slow to import.
 
-            return await _run(folder, terminus.config(address), left, ctx)
-        from proctor.benchmarks.harbor.library import installed
-
-        this_try = ctx.scope(compose.TRY.lstrip("/") + secrets.token_hex(4))
-        async with installed.relaying():
-            outcome = await _run(folder, installed.config(address), left, this_try)
+            return await _run(folder, terminus.config(address, given), left, ctx)
+        this_try = ctx.scope(sandboxes.TRY.lstrip("/") + secrets.token_hex(4))
+        async with relay.relaying(is_inside=agents.is_installed(options.agent)) as relayed:
+            outcome = await _run(folder, agents.config(options, relayed), left, this_try)
         without_key: Json = json.loads(json.dumps(outcome).replace(address.key, "[key]"))
         return without_key
 
@@ -71,15 +71,14 @@ async def _run(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -
 
 
 async def _try(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -> Json | None:
-    shared = compose.shared.get()
+    shared = sandboxes.shared.get()
     shared.seconds = SETUP_SECONDS
-    sandbox = compose.SANDBOXES[shared.engine]
     with tempfile.TemporaryDirectory(prefix="proctor-", ignore_cleanup_errors=True) as scratch:
         config = TrialConfig(
             task=TaskConfig(path=folder),
             trials_dir=Path(scratch),
             agent=agent,
-            environment=EnvironmentConfig(import_path=f"{compose.__name__}:{sandbox.__name__}"),
+            environment=_environment(shared.options),
             timeout_multiplier=NEVER,
         )
         try:
@@ -88,6 +87,9 @@ async def _try(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -
             raise ProctorError(f"Harbor cannot run {folder}: {clip(str(error), 300)}") from None
         environment = RecordedEnvironment(trial.agent_environment, ctx)
         trial.agent_environment = environment
+        verification = Verification(trial)
+        if not shared.is_resumable:
+            agents.supervise(trial.agent)
         for event in TrialEvent:
             trial.add_hook(event, partial(_on_event, trial, left))
         result = await trial.run()
@@ -96,13 +98,22 @@ async def _try(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -
         is_replay = environment.has_run_a_command and not shared.owner  # None needed a container.
         if environment.phase == "setup" and is_replay:
             return None
-        return _outcome(result, trial.paths.trial_dir, left.ending if left else None)
+        ending = left.ending if left else None
+        return _outcome(result, trial.paths.trial_dir, ending, verification.is_broken)
+
+
+def _environment(options: HarborOptions) -> Any:
+    if options.environment not in ENGINES:
+        return EnvironmentConfig(import_path=f"{remote.__name__}:RemoteSandbox")
+    sandbox = compose.SANDBOXES[compose.engine_for(options.environment)]
+    path = f"{compose.__name__}:{sandbox.__name__}"
+    return EnvironmentConfig(import_path=path, kwargs=pairs(options.environment_option))
 
 
 async def _on_event(trial: Any, left: Allowance | None, happened: Any) -> None:
     """Give each phase of a trial its time limit."""
     environment = trial.agent_environment
-    shared = compose.shared.get()
+    shared = sandboxes.shared.get()
     if happened.event == TrialEvent.CANCEL:  # What Harbor does next is not what a resume will do.
         environment.failure = environment.failure or NoReply()
     elif happened.event == TrialEvent.AGENT_START:
@@ -116,6 +127,8 @@ async def _on_event(trial: Any, left: Allowance | None, happened: Any) -> None:
         shared.seconds = SETUP_SECONDS
     elif happened.event == TrialEvent.VERIFICATION_START:
         await environment.check_services()
+        if not shared.owner and task_has_any_separate_verifier(trial.task.config):
+            await environment.wake()  # Its container takes the name and the slot of this one.
         environment.phase = "verifier"
         shared.seconds = _limit(trial, "verifier")
 
@@ -129,28 +142,22 @@ def _limit(trial: Any, phase: str) -> float:
     return float(seconds or UNLIMITED_SECONDS)
 
 
-def _outcome(result: Any, folder: Path, ending: str | None) -> Json:
+def _outcome(result: Any, folder: Path, ending: str | None, is_broken: bool) -> Json:
     """Read a finished trial. Raise if its reward would not be the agent's doing."""
-    outputs = sorted(folder.glob("**/verifier/test-stdout.txt"))
-    output = redact("\n".join(path.read_text(errors="replace") for path in outputs))
-    parts = [result, *(result.step_results or ())]
-    errors = [part.exception_info for part in parts if part.exception_info]
+    why = why_no_reward(result, folder)
     rewards = result.verifier_result and result.verifier_result.rewards
-    has_unverified_step = any(not step.verifier_result for step in parts[1:])
-    invalid = [error for error in errors if not error.policy.has_valid_reward]
-    if invalid or has_unverified_step or not rewards:
-        causes = [f"{one.exception_type}: {one.exception_message}" for one in invalid or errors]
-        cause = clip(redact(" ".join(causes)), 400)
-        if output.strip():
-            cause += f" The verifier's output ends: {output.strip()[-300:]}"
-        raise ProctorError(f"The trial has no reward, and so no score. {cause}")
+    if why is not None or not (rewards or is_broken):
+        raise ProctorError(f"The trial has no reward, and so no score. {why or ''}")
+    errors = errors_of(result)
     if not ending and any(error.exception_type == "AgentTimeoutError" for error in errors):
         ending = "out_of_time"
+    endings = [ending] if ending else []
+    if is_broken:
+        endings.append("broke_verifier")
     return {
-        "rewards": rewards,
-        "ending": ending or "complete",
-        "agent_errors": [error.exception_type for error in errors],
-        "verifier_output": output[-LONGEST_OUTPUT:],
+        "rewards": rewards or {"reward": 0},
+        "endings": endings,
+        "verifier_output": verifier_output(folder)[-LONGEST_OUTPUT:],
         "trajectories": {
             path.relative_to(folder).as_posix(): _trajectory(path)
             for pattern in ("agent/trajectory*.json", "steps/*/agent/trajectory*.json")
