@@ -48,7 +48,7 @@ def test_a_lost_answer_is_collected_and_a_lost_sandbox_is_no_wrong_answer(work, 
 
     work.fake.script = troubled
     assert completes(work, *cloud)["score"] == 1
-    assert (journals(work)[0].restarts, bought(work)) == (1, 6)
+    assert (journals(work)[0].restarts, bought(work)) == (1, 5)  # The first request repeats.
     assert not (troubles or (work.path / "fault").exists())
 
 

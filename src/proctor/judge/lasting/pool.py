@@ -57,6 +57,7 @@ class ContainerPool:
         self._images = Images()
         self._uploads = Uploads(folder.uploads if folder else None)
         self._engine: Engine | None = None
+        self._choosing = asyncio.Lock()
         self._queue = asyncio.Lock()
         self._tasks: dict[str, dict[str, _Holding]] = defaultdict(lambda: defaultdict(_Holding))
 
@@ -72,11 +73,12 @@ class ContainerPool:
         """Take an action after all the recorded ones. Return its entry, with the outcome."""
         holding = self._tasks[task_id][ref.holder]
         async with holding.admission:
-            if not (ref.setup.starter or self._engine):
-                await self._choose_engine()
             if not holding.slot:
                 async with self._waiting(), self._queue:
                     holding.slot = await Slots("#containers", self._settings.max_containers).take()
+        async with self._choosing:
+            if not (ref.setup.starter or self._engine):
+                await self._choose_engine()
         if ref.id not in holding.containers:
             holding.containers[ref.id] = self._container(task_id, ref, [*recorded()])
         return await holding.containers[ref.id].act(entry, content, note)

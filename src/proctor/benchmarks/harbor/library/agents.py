@@ -147,8 +147,7 @@ async def _run(run: Method, instruction: str, environment: Any, context: Any) ->
     if not (left.address.replies or environment.failure):  # Harbor would score this.
         said = clip(" ".join(str(error or "").split())[-300:], 300)
         environment.failure = ProctorError(f"The agent ended before any reply. {said}")
-    if was_ended or error:
-        left.check_time()
+    left.check_time()
     if error:
         raise error
 
@@ -156,7 +155,7 @@ async def _run(run: Method, instruction: str, environment: Any, context: Any) ->
 async def _end(running: asyncio.Task[None], environment: Any) -> None:
     """Kill an agent's commands until it has ended. It gets a moment to save its trajectory."""
     while not running.done():
-        if environment.commands_running:
+        if environment.uses_in_flight:
             await environment.kill_command()
         else:  # Cancelling it in a command would fail the attempt.
             running.cancel()

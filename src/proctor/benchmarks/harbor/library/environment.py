@@ -1,5 +1,6 @@
 """The environment that Harbor's agent and verifier see. It answers from the record if it can."""
 
+import asyncio
 import base64
 import contextlib
 import io
@@ -52,10 +53,11 @@ class RecordedEnvironment(BaseEnvironment):
         self._box = ctx.container("box", starter=sandbox.starter())
         self._steps = itertools.count(1)
         self._fetches = 0
+        self._trial_task = asyncio.current_task()
         self.phase = "setup"
         self.drops_output = False
         self.has_run_a_command = False
-        self.commands_running = 0
+        self.uses_in_flight = 0
         self.failure: BaseException | None = None
         """What stopped the trial. Harbor catches errors and goes on, and would score the rest."""
         super().__init__(
@@ -294,16 +296,18 @@ class RecordedEnvironment(BaseEnvironment):
 
     @contextlib.contextmanager
     def _guarded(self) -> Generator[None]:
+        if self._trial_task and self._trial_task.cancelling():
+            raise asyncio.CancelledError  # What Harbor does on its way out, a resume would not.
         if self.failure:
             raise NoReply
-        self.commands_running += 1
+        self.uses_in_flight += 1
         try:
             yield
         except BaseException as error:
             self.failure = error
             raise
         finally:
-            self.commands_running -= 1
+            self.uses_in_flight -= 1
 
 
 def _without_owner_and_time(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -137,7 +137,7 @@ class RemoteSandbox(BaseEnvironment):
     service_download_file = _in_keeper("service_download_file")
     service_download_dir = _in_keeper("service_download_dir")
     stop_service = _in_keeper("stop_service")
-    _apply_network_policy = _in_keeper("_apply_network_policy")
+    _apply_network_policy = _in_keeper("set_network_policy")
 
 
 class RemoteStarter:

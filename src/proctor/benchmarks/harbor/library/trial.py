@@ -24,7 +24,7 @@ from proctor.benchmarks.harbor.library.verification import (
     why_no_reward,
 )
 from proctor.benchmarks.harbor.options import ENGINES, TERMINUS, WITHOUT_MODEL, HarborOptions, pairs
-from proctor.core.context import Context, NoReply
+from proctor.core.context import Context
 from proctor.core.errors import ProctorError, clip
 from proctor.core.files import Json
 from proctor.core.keys import redact_json
@@ -114,9 +114,7 @@ async def _on_event(trial: Any, left: Allowance | None, happened: Any) -> None:
     """Give each phase of a trial its time limit."""
     environment = trial.agent_environment
     shared = sandboxes.shared.get()
-    if happened.event == TrialEvent.CANCEL:  # What Harbor does next is not what a resume will do.
-        environment.failure = environment.failure or NoReply()
-    elif happened.event == TrialEvent.AGENT_START:
+    if happened.event == TrialEvent.AGENT_START:
         environment.phase = "agent"
         shared.seconds = _limit(trial, "agent")
         if left:
@@ -125,8 +123,10 @@ async def _on_event(trial: Any, left: Allowance | None, happened: Any) -> None:
     elif happened.event == TrialEvent.AGENT_END:
         environment.phase = "between"
         shared.seconds = SETUP_SECONDS
-    elif happened.event == TrialEvent.VERIFICATION_START:
         await environment.check_services()
+    elif happened.event == TrialEvent.VERIFICATION_START:
+        if environment.failure:  # Harbor would start a separate verifier all the same.
+            raise environment.failure
         if not shared.owner and task_has_any_separate_verifier(trial.task.config):
             await environment.wake()  # Its container takes the name and the slot of this one.
         environment.phase = "verifier"
