@@ -52,6 +52,17 @@ def test_a_lost_answer_is_collected_and_a_lost_sandbox_is_no_wrong_answer(work, 
     assert not (troubles or (work.path / "fault").exists())
 
 
+@pytest.mark.slow
+def test_a_separate_verifier_that_the_work_hangs_is_checked_in_new_sandboxes(work, cloud):
+    config = 'artifacts = ["/solved"]\n[verifier]\nenvironment_mode = "separate"\ntimeout_sec = 5\n'
+    solution = "#!/bin/bash\n: > /solved\n"
+    write_task(
+        work.path / "tasks/t", "[[ -e /solved ]] || sleep 600", config=config, solution=solution
+    )
+    figures = completes(work, *cloud, "--agent", "nop")
+    assert figures["score"] == 0 and "1 attempt left work" in figures["printed"].out
+
+
 def test_what_could_not_work_or_would_leak_a_key_is_refused_at_once(work, cloud, monkeypatch):
     def refusal(*flags):
         ran = work.run(*FLAGS, *flags)

@@ -16,6 +16,8 @@ from harbor.models.verifier.result import VerifierResult
 from harbor.trial.errors import VerifierTimeoutError
 from harbor.trial.trial import Trial
 from harbor.verifier.verifier import (
+    AddTestsDirError,
+    DownloadVerifierDirError,
     RewardFileEmptyError,
     RewardFileNotFoundError,
     VerifierOutputParseError,
@@ -53,12 +55,15 @@ class Verification:
         return VerifierResult(rewards={})
 
     async def _once(self, verifier: Any) -> Any:
-        if verifier.environment is self._trial.agent_environment:  # It keeps its own time.
-            return await verifier.verify()
+        if verifier.environment is not self._trial.agent_environment:  # Which keeps its own time.
+            try:
+                return await asyncio.wait_for(verifier.verify(), shared.get().seconds)
+            except TimeoutError:
+                raise VerifierTimeoutError("The verifier ran out of time.") from None
         try:
-            return await asyncio.wait_for(verifier.verify(), shared.get().seconds)
-        except TimeoutError:
-            raise VerifierTimeoutError("The verifier ran out of time.") from None
+            return await verifier.verify()
+        except (AddTestsDirError, DownloadVerifierDirError) as error:  # As after `rm -r /logs`.
+            raise RewardFileNotFoundError(str(error)) from None
 
     async def _check_verifier(self) -> None:
         """Raise unless the verifier gives a reward for the task's solution, in a new sandbox."""
