@@ -54,7 +54,9 @@ def test_a_lost_answer_is_collected_and_a_lost_sandbox_is_no_wrong_answer(work, 
 
 @pytest.mark.slow
 def test_a_separate_verifier_that_the_work_hangs_is_checked_in_new_sandboxes(work, cloud):
-    config = 'artifacts = ["/solved"]\n[verifier]\nenvironment_mode = "separate"\ntimeout_sec = 5\n'
+    config = (
+        'artifacts = ["/solved"]\n[verifier]\nenvironment_mode = "separate"\ntimeout_sec = 20\n'
+    )
     solution = "#!/bin/bash\n: > /solved\n"
     write_task(
         work.path / "tasks/t", "[[ -e /solved ]] || sleep 600", config=config, solution=solution

@@ -153,11 +153,12 @@ def test_a_verifier_that_fails_for_the_solution_too_is_run_again_by_a_resume(wor
     assert (completes(work)["score"], bought(work)) == (1, 3)
 
 
-def test_work_that_makes_a_sound_verifier_hang_scores_nothing_and_is_counted(work):
+@pytest.mark.parametrize("fault", ["exit", pytest.param("sleep 600", marks=pytest.mark.slow)])
+def test_work_that_breaks_a_sound_verifier_scores_nothing_and_is_counted(work, fault):
     write_task(
         work.path / "tasks/t",
-        "[[ -e /solved ]] || sleep 600",
-        config="[verifier]\ntimeout_sec = 4\n",
+        f"[[ -e /solved ]] || {fault}",
+        config="[verifier]\ntimeout_sec = 20\n",
         solution="#!/bin/bash\n: > /solved\n",
     )
     figures = completes(work, "--agent", "nop")
@@ -190,12 +191,12 @@ def test_a_second_container_that_lost_its_state_is_rebuilt_for_a_separate_verifi
     work.write("tasks/t/tests/docker-compose.yaml", "services: {main: {network_mode: none}}")
     run_into_an_outage(work, 1)
     assert "2 containers" in work.proctor("status").out
-    run_into_an_outage(work, 2)
+    assert "rebuilt" not in run_into_an_outage(work, 2).out
     names = podman("ps", "--all", "--format={{.Names}}").split()
     podman("restart", "--time=0", next(name for name in names if "helper" in name))
-    assert "rebuilt" not in saved(work).decode(errors="replace")
-    assert (completes(work)["score"], bought(work)) == (1, 4)
-    assert b"does not match its record. It is rebuilt" in saved(work)
+    resumed = work.run(*FLAGS)
+    assert "does not match its record. It is rebuilt" in resumed.out
+    assert (work.score()["score"], bought(work)) == (1, 4)
 
 
 def test_terminal_bench_by_name_takes_samples_a_suite_a_pilot_and_a_comparison(

@@ -25,12 +25,13 @@ def counting(work, turns, first="true", **files):
     work.fake.script = typing([f"{first}; {commands[0]}", *commands[1:]])
 
 
-def run_into_an_outage(work, turn, *flags):
+def run_into_an_outage(work, turn):
     script = work.fake.script
     work.fake.script = lambda seen: error(500) if turn_of(seen) >= turn else script(seen)
-    assert work.run(*FLAGS, *flags).code != 0
-    assert not results(work)
+    ran = work.run(*FLAGS)
+    assert ran.code != 0 and not results(work)
     work.fake.script = script
+    return ran
 
 
 def results(work):
