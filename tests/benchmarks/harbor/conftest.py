@@ -34,10 +34,10 @@ def podman(store, monkeypatch):
 
 
 @pytest.fixture
-def cloud(podman, monkeypatch, tmp_path):
+def cloud(podman, monkeypatch, work):
     """The flags that send trials to the stand-in cloud."""
     monkeypatch.setenv("CLOUD_KEY", "opens-the-cloud")
-    monkeypatch.setenv("CLOUD_FAULT", str(tmp_path / "fault"))
+    monkeypatch.setenv("CLOUD_FAULT", str(work.path / "fault"))
     monkeypatch.setattr("proctor.benchmarks.harbor.library.remote.WAITS", (0, 0))
     name = "tests.benchmarks.harbor.stand_ins:Cloud"
     return "--environment", name, "--environment-option", "region=north"

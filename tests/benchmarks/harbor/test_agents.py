@@ -60,6 +60,7 @@ def test_an_installed_agent_gets_no_variable_and_is_ended_by_its_cost(work, monk
     assert b"sk-proctor" not in saved(work)
 
 
+@pytest.mark.slow
 def test_an_installed_agent_that_loses_its_container_resumes_and_runs_out_of_time(work, podman):
     commands = ["printf a >> /log", "printf b >> /log; sleep 600"]
     replying(work, commands, "ab", config="[agent]\ntimeout_sec = 8\n")
