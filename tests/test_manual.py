@@ -29,7 +29,7 @@ request = http.Request(address, json.dumps(body).encode())
 request.add_header("Authorization", "Bearer " + os.environ["OPENAI_API_KEY"])
 print(json.load(http.urlopen(request))["choices"][0]["message"]["content"])
 """
-FLAGS_OF_OTHER_PROGRAMS = {"--apply-chat-template", "--cpu-bind", "--jinja", "--model-args"}
+FOREIGN_FLAGS = {"--apply-chat-template", "--cpu-bind", "--jinja", "--model-args", "--user"}
 
 
 @pytest.fixture
@@ -156,6 +156,6 @@ def test_every_flag_in_the_text_exists():
     def flags(text):
         return {flag.replace("_", "-") for flag in re.findall(r"(?<=[` ])--[a-z][\w-]*", text)}
 
-    known = flags(reference()) | FLAGS_OF_OTHER_PROGRAMS | {"--help", "--user"}
+    known = flags(reference()) | FOREIGN_FLAGS | {"--help", "--help-all"}
     pages = [page for page in PAGES if page not in ("docs/performance.md", "docs/contributing.md")]
     assert {page: flags(prose(page)) - known for page in pages} == {page: set() for page in pages}
