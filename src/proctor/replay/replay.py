@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from proctor.config.plugins import as_users_error, own_code
@@ -206,7 +206,7 @@ class Replay:
         self._drop_stale_steps(attempt)
         result = session.record.results[attempt.name]
         replies_seen.set("")
-        ctx = TaskContext(Scope(session, trace, prefix, digest(result)), attempt)
+        ctx = TaskContext(Scope(session, trace, prefix, partial(digest, result)), attempt)
         benchmark = session.experiment.benchmark
         async with self._guarded(trace):
             given = await benchmark.grade(copy_json(result), attempt.answer, ctx)

@@ -17,8 +17,8 @@ class Scope:
     session: Session
     trace: Trace
     prefix: str
-    graded: str | None = None
-    """While grading, a hash of the result that is being graded."""
+    graded: Callable[[], str] | None = None
+    """While grading, this hashes the result that is being graded. Only a step needs that."""
 
     @property
     def may_work(self) -> bool:
@@ -39,7 +39,7 @@ class Scope:
         So a step that was worked out from one result, or one grader, is never reused for another.
         """
         if self.graded:
-            return f"{self.full_name(name)}@{self.graded}{replies_seen.get()}"
+            return f"{self.full_name(name)}@{self.graded()}{replies_seen.get()}"
         return self.full_name(name)
 
     def note_replies(self, calls: object) -> None:
