@@ -9,7 +9,7 @@ from typing import Literal
 from unittest.mock import Mock
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from proctor.calls.stop import ECHO
 from proctor.core.concurrency import PLUG_IN_THREADS
@@ -50,6 +50,26 @@ def test_a_schema_comes_from_the_signature_and_the_docstring():
     assert ([*properties], spec.parameters["required"]) == (["to", "json", "title"], ["to"])
     assert properties["to"]["description"] == "Where it goes."
     assert properties["json"] == {"type": "string", "enum": ["fast", "slow"], "default": "slow"}
+
+
+def test_tools_share_a_description_only_if_they_are_written_alike():
+    def tool(kind, default, docstring="Pick."):
+        def pick(choice: kind = default):
+            return choice
+
+        pick.__doc__ = docstring
+        return TypedTool(pick)
+
+    def choice(*written):
+        return json.dumps(tool(*written).spec.parameters["properties"]["choice"])
+
+    assert tool(int, 1).spec is tool(int, 1).spec
+    assert tool(int, 1, "Take.").spec.description == "Take."
+    assert choice(int, 1) != choice(int, True)
+    assert choice(Literal["a", "b"], "a") != choice(Literal["b", "a"], "a")
+    assert '"default": [2]' in choice(list[int], [2])
+    others = [create_model("Point", **{axis: int}) for axis in "xy"]
+    assert tool(others[0], None).spec != tool(others[1], None).spec
 
 
 def untyped(x): ...

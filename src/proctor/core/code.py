@@ -114,7 +114,7 @@ class _Reach:
         if not isinstance(value, self._data):
             self._visit(value)
         elif not name.startswith("__"):
-            self._parts.append(f"{name}={content_hash(value)}")
+            self._parts.append(f"{name}={_hash_data(value)}")
 
     def _visit(self, value: object) -> None:
         if id(value) in self._seen:
@@ -146,6 +146,36 @@ class _Reach:
                 self._visit_named(name, value)
             elif is_own or callable(value):  # A library's decorator may wrap the user's function.
                 self._visit(value)
+
+
+class _Same:
+    """A cache's key for one object, which need not be hashable or quick to compare."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def _hash_data(value: object) -> str:
+    """Hash a value, and only once if it cannot change: a tool may name a whole corpus."""
+    may_be_large = isinstance(value, str | bytes | tuple | frozenset)
+    return (may_be_large and _hash_if_fixed(_Same(value))) or content_hash(value)
+
+
+@functools.lru_cache(256)
+def _hash_if_fixed(constant: _Same) -> str | None:
+    return content_hash(constant.value) if _is_fixed(constant.value) else None
+
+
+def _is_fixed(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_fixed, value))
+    return isinstance(value, str | bytes | int | float | None)
 
 
 def enclosed(function: FunctionType) -> dict[str, object]:

@@ -13,6 +13,8 @@ from pydantic import BaseModel
 
 canonical_json = json.JSONEncoder(sort_keys=True).encode
 """Return the JSON that a value is hashed by."""
+LARGE_FILE = 2**20
+_large_files: dict[tuple[int, ...], str] = {}
 
 
 def fingerprint(value: object) -> str:
@@ -24,7 +26,7 @@ def _plain(item: Any) -> Any:
     if isinstance(item, str | int | float | None):
         return item
     if isinstance(item, Path):
-        return hashlib.sha256(item.read_bytes()).hexdigest() if item.is_file() else item.name
+        return _hash_file(item) if item.is_file() else item.name
     if isinstance(item, Mapping):
         return {str(key): _plain(inner) for key, inner in item.items()}
     if isinstance(item, list | tuple):
@@ -39,6 +41,18 @@ def _plain(item: Any) -> Any:
         return {field.name: _plain(getattr(item, field.name)) for field in fields(item)}
     text = repr(item)
     return _plain(getattr(item, "__dict__", None)) if " at 0x" in text else text
+
+
+def _hash_file(path: Path) -> str:
+    """Hash a file's content. A large one is read again only if its size or its times change."""
+    with path.open("rb") as file:
+        stat = path.stat()
+        if stat.st_size < LARGE_FILE:
+            return hashlib.sha256(file.read()).hexdigest()
+        stamp = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if stamp not in _large_files:
+            _large_files[stamp] = hashlib.file_digest(file, "sha256").hexdigest()
+        return _large_files[stamp]
 
 
 def _hashed(item: object) -> str:

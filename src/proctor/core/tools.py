@@ -4,8 +4,8 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol, TypeVar
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import from_json, to_json
@@ -74,22 +74,21 @@ class TypedTool:
     """A function with the schema that describes it to a model."""
 
     def __init__(self, function: Tool) -> None:
-        import docstring_parser  # Most runs have no tools.
-
         self.function = function
         name = getattr(function, "__name__", repr(function))
         if not (callable(function) and NAME.fullmatch(name)):
             raise ProctorError(f"{clip(name, 60)} cannot be a tool. Give a function with a name.")
-        self._arguments = _arguments_of(function)
         self.is_stateful = hasattr(function, "is_stateful")
-        doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        schema = self._schema()
-        for parameter in doc.params:
-            if parameter.description and parameter.arg_name in schema["properties"]:
-                schema["properties"][parameter.arg_name]["description"] = parameter.description
-        self.spec = ToolSpec(
-            name=name, description=(doc.description or name).strip(), parameters=schema
-        )
+        try:
+            signature = inspect.signature(function, eval_str=True)
+            interface = _Interface(name, inspect.getdoc(function) or "", signature, str(signature))
+            describe = _describe_once if _is_hashable(interface) else _describe
+            self._arguments, self.spec = describe(interface)
+        except (NameError, TypeError, ValueError, PydanticUserError) as error:
+            cause = clip(str(error).partition("\n")[0], 100).rstrip(".")
+            raise ProctorError(
+                f"The tool {name} has no schema: {cause}. Use types that JSON can hold."
+            ) from None
 
     async def call(self, arguments: str) -> str:
         """Return the tool's result as text. A plain function runs in a thread."""
@@ -104,15 +103,6 @@ class TypedTool:
         fields = self._arguments.model_fields
         given = {str(fields[key].alias): value for key, value in checked}
         return await _result(self.function, given)
-
-    def _schema(self) -> dict[str, Any]:
-        try:
-            schema = self._arguments.model_json_schema()
-        except PydanticUserError as error:
-            raise _untyped(self.function, error) from None
-        for node in (schema, *schema["properties"].values()):
-            node.pop("title", None)
-        return schema
 
 
 class SchemaTool:
@@ -197,27 +187,54 @@ def typed(tools: Sequence[Tool]) -> dict[str, DescribedTool]:
     return by_name
 
 
-def _arguments_of(function: Tool) -> type[BaseModel]:
+class _Interface(NamedTuple):
+    """All that a tool's schema is made from."""
+
+    name: str
+    docstring: str
+    signature: inspect.Signature
+    spelling: str
+    """The signature as text, since `Literal` types in another order, or 1 and True, are equal."""
+
+
+def _is_hashable(interface: _Interface) -> bool:
+    try:
+        hash(interface)
+    except TypeError:
+        return False
+    return True
+
+
+def _describe(interface: _Interface) -> tuple[type[BaseModel], ToolSpec]:
+    """Return the class that checks a tool's arguments, and what the model is told of the tool."""
+    import docstring_parser  # Most runs have no tools.
+
+    arguments = _arguments_of(interface)
+    schema = arguments.model_json_schema()
+    for node in (schema, *schema["properties"].values()):
+        node.pop("title", None)
+    doc = docstring_parser.parse(interface.docstring)
+    for parameter in doc.params:
+        if parameter.description and parameter.arg_name in schema["properties"]:
+            schema["properties"][parameter.arg_name]["description"] = parameter.description
+    description = (doc.description or interface.name).strip()
+    return arguments, ToolSpec(name=interface.name, description=description, parameters=schema)
+
+
+# `solve` defines its tools anew for each task, and describing one costs more than a request.
+_describe_once = lru_cache(1024)(_describe)
+
+
+def _arguments_of(interface: _Interface) -> type[BaseModel]:
     """Build a pydantic model of a function's parameters.
 
     The fields have aliases, since a parameter may have a name that pydantic keeps for itself.
     """
     fields: dict[str, Any] = {}
-    try:
-        parameters = inspect.signature(function, eval_str=True).parameters
-        for name, one in parameters.items():
-            by_name = one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
-            if one.annotation is one.empty or not by_name:
-                raise TypeError(f"its parameter {name} needs a type, and must take a keyword")
-            fields[f"p_{name}"] = one.annotation, ... if one.default is one.empty else one.default
-        config = ConfigDict(extra="forbid", alias_generator=lambda key: key.removeprefix("p_"))
-        return create_model(function.__name__, __config__=config, **fields)
-    except (NameError, TypeError, ValueError, PydanticUserError) as error:
-        raise _untyped(function, error) from None
-
-
-def _untyped(function: Tool, error: Exception) -> ProctorError:
-    cause = clip(str(error).partition("\n")[0], 100).rstrip(".")
-    return ProctorError(
-        f"The tool {function.__name__} has no schema: {cause}. Use types that JSON can hold."
-    )
+    for name, one in interface.signature.parameters.items():
+        by_name = one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
+        if one.annotation is one.empty or not by_name:
+            raise TypeError(f"its parameter {name} needs a type, and must take a keyword")
+        fields[f"p_{name}"] = one.annotation, ... if one.default is one.empty else one.default
+    config = ConfigDict(extra="forbid", alias_generator=lambda key: key.removeprefix("p_"))
+    return create_model(interface.name, __config__=config, **fields)

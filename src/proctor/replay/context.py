@@ -1,9 +1,10 @@
 """The `ctx` that a benchmark is handed. It answers from the record, and fills the record's gaps."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from random import Random
 from typing import Any, Self, TypeVar
@@ -156,7 +157,7 @@ class TaskContext:
                 name, messages, (), params=params, output=output, labels=labels
             )
         specs = [tool if isinstance(tool, ToolSpec) else described(tool).spec for tool in tools]
-        schema = output.model_json_schema() if output else None
+        schema = copy.deepcopy(_schema_of(output)) if output else None
         turns, follows = without_stale_thoughts(as_messages(messages), repr((model, specs, schema)))
         question = Question(
             name, turns, params=params, role=model, tools=specs, output_schema=schema
@@ -307,6 +308,11 @@ class TaskContext:
         """Pass a question to the latest asker that a strategy has set with `asking_with`."""
         ctx = replace(self.scope(name), _askers=self._askers[:-1])
         return await self._askers[-1](ctx, as_messages(messages), [*tools], **asking)
+
+
+@lru_cache(256)
+def _schema_of(output: type[BaseModel]) -> Json:
+    return output.model_json_schema()
 
 
 @cache

@@ -5,7 +5,7 @@ import inspect
 import itertools
 import operator
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import FunctionType, ModuleType, SimpleNamespace
 
 from proctor.core.benchmark import Eval
@@ -22,31 +22,58 @@ class Snapshot:
     """The contents of all that a function holds through its closure, its instance or `partial`."""
 
     def __init__(self, function: object) -> None:
-        self._function = function
-        self._contents = _contents(function)
+        self._layers: list[_Layer] = []
+        seen: set[int] = set()
+        found = [function]
+        room = MOST_OBJECTS
+        while found and room > 0:
+            holders = {id(v): v for v in found if type(v) not in _PLAIN and id(v) not in seen}
+            seen.update(holders)
+            self._layers.append(_Layer(holders.values(), room))
+            found = self._layers[-1].contents
+            room -= len(found)
 
     def has_changed(self) -> bool:
-        now = _contents(self._function)
-        return len(now) != len(self._contents) or not all(map(operator.is_, now, self._contents))
+        return any(layer.has_changed() for layer in self._layers)
 
 
-def _contents(function: object) -> list[object]:
-    found = [function]
-    seen: set[int] = set()
-    for value in found:
-        if type(value) not in _PLAIN and id(value) not in seen:
-            seen.add(id(value))
-            found += itertools.islice(_inside(value), MOST_OBJECTS)
-            if len(found) > MOST_OBJECTS:
-                break
-    return found
+class _Layer:
+    """The objects at one depth. They are sorted by kind, so that each kind is read in one call."""
+
+    def __init__(self, holders: Iterable[object], room: int) -> None:
+        self._room = room
+        self._dicts: list[dict[object, object]] = []
+        self._collections: list[Collection[object]] = []
+        self._others: list[object] = []
+        for holder in holders:
+            if isinstance(holder, dict):
+                self._dicts.append(holder)
+            elif isinstance(holder, _CONTAINERS):
+                self._collections.append(holder)
+            else:
+                self._others.append(holder)
+        self.contents = self._read()
+        self._sizes = self._measure()
+
+    def has_changed(self) -> bool:
+        now = self._read()
+        if len(now) != len(self.contents) or self._measure() != self._sizes:
+            return True
+        return not all(map(operator.is_, now, self.contents))
+
+    def _read(self) -> list[object]:
+        kinds: list[Iterable[Iterable[object]]] = [self._dicts, map(dict.values, self._dicts)]
+        kinds += [self._collections, map(_inside, self._others)]
+        contents: list[object] = []
+        for kind in kinds:
+            contents += itertools.islice(itertools.chain.from_iterable(kind), self._room)
+        return contents
+
+    def _measure(self) -> list[int]:
+        return [*map(len, self._dicts), *map(len, self._collections)]
 
 
 def _inside(value: object) -> Iterable[object]:
-    if isinstance(value, dict):
-        return itertools.chain(value, value.values())
-    if isinstance(value, _CONTAINERS):
-        return value
     if isinstance(value, FunctionType):
         return enclosed(value).values()
     if isinstance(value, functools.partial):
