@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 import tempfile
 from unittest import mock
 
@@ -63,6 +64,29 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     with mock.patch.dict(os.environ, environment, clear=True):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_leftovers(monkeypatch):
+    """Forget a test's plug-ins and private paths, or each would slow all the tests after it."""
+    folders = []
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr("proctor.config.plugins._folders", folders)
+    monkeypatch.setattr("proctor.core.private._paths", set())
+    yield
+    for name, module in [*sys.modules.items()] if folders else ():
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if file.startswith(tuple(folders)):
+            del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def quick_disk(monkeypatch):
+    """A sync guards only against a power cut, and on a busy disk takes seconds.
+
+    Its own tests replace this stand-in, and the soak syncs for real.
+    """
+    monkeypatch.setattr(os, "fsync", os.fstat)
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import sys
 
 import pytest
 
@@ -104,8 +103,7 @@ def test_a_mistake_in_a_plug_in_is_named(work, change, message):
     assert result.code == 1 and message in result.err
 
 
-def test_a_plug_in_imports_its_neighbours_and_may_give_plain_values(work, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path])
+def test_a_plug_in_imports_its_neighbours_and_may_give_plain_values(work):
     work.write("own/plugin_neighbour.py", "TURNS = [{'role': 'user', 'content': '1080'}]")
     source = EXAMPLE.read_text().replace('"answer", f"', '"answer", TURNS or f"')
     work.write("own/mine.py", f"from plugin_neighbour import TURNS\n{source}")

@@ -23,6 +23,8 @@ IMAGE = "docker.io/library/debian:bookworm-slim"
 EXAMPLE = ROOT / "docs/examples/repairs.py"
 FLAGS = ("--benchmark", EXAMPLE, "--data_dir", "tasks.jsonl", "--retry_attempts", 1)
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def store():

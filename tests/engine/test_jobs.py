@@ -275,8 +275,9 @@ def test_a_job_whose_poll_always_gives_500_is_bought_again_only_on_request(work,
 def test_abandon_jobs_keeps_a_job_while_the_provider_cannot_be_reached(work, kind):
     leave_missing(work)
     work.providers(rate_limit_patience=0.1, poll_interval=0.005)
-    # aiohttp itself repeats a dropped GET once. Even a 503 that follows is no sign of a lost job.
-    faults = iter([Act(fault="drop")] * 2)
+    # aiohttp itself repeats a dropped GET once, and the last run's poll may arrive late.
+    # Even a 503 that follows is no sign of a lost job.
+    faults = iter([Act(fault="drop")] * 4)
     work.fake.control = lambda called: next(faults, error(503)) if "poll" in called else None
     assert (work.run("--abandon-jobs").code, len(work.fake.answered)) == (1, 18)
 

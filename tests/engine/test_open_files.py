@@ -1,5 +1,7 @@
 """A run fits itself to the limit on open files."""
 
+import pytest
+
 from tests.engine.test_tool_loop import python
 from tests.fake import Act
 from tests.support import finish, needs_sandbox
@@ -19,6 +21,7 @@ class Many(Eval):
 """
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_many_workspaces_finish_under_a_low_limit_on_open_files(work):
     def script(seen):

@@ -86,6 +86,7 @@ def kill_at_write(patch, number):
         patch.setattr(os, name, deadly(getattr(os, name)))
 
 
+@pytest.mark.slow
 def test_killed_at_each_step_in_turn_it_ends_alike_and_costs_the_bill(work, monkeypatch):
     def script(seen):
         said = [turn["content"] for turn in seen.body["messages"] if turn["role"] == "user"]

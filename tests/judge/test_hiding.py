@@ -51,11 +51,6 @@ print(*sorted(seen))
 """
 
 
-@pytest.fixture(autouse=True)
-def nothing_private(monkeypatch):
-    monkeypatch.setattr(private, "_paths", set())
-
-
 @pytest.fixture(params=survey.NATIVE)
 def sandbox(request):
     if trouble := survey.trouble(request.param):

@@ -79,6 +79,7 @@ def signalled_sleep(sleep, disturb, times, seconds):
         return job.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [
@@ -166,6 +167,7 @@ def test_threads_that_wait_for_each_other_are_not_starved(monkeypatch):
     assert after_a_second([(0, 0), (0.05, 0.95)]) == ((0.05, 0.95), "starved")
 
 
+@pytest.mark.slow
 def test_an_ale_program_that_watches_the_clock_is_unjudged_on_a_busy_machine(stage, monkeypatch):
     monkeypatch.setattr(ale, "PAUSES", (0, 0))
     source = f"end = time.time() + 0.3\nwhile time.time() < end: pass\nprint('{ANSWER}')"

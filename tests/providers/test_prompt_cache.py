@@ -83,6 +83,7 @@ def cost_of_a_loop(work, folder):
     return run["total_cost"]
 
 
+@pytest.mark.slow
 @each_vendor
 def test_a_loop_of_100_turns_costs_a_fraction(work, vendor):
     work.model(**MODELS[vendor], pricing={"input": 4, "output": 20})

@@ -112,9 +112,12 @@ def _look_beside(path: Path) -> None:
     for other in others:
         sys.path.remove(other)
         sys.path.append(other)
+    starts = tuple(others)
     for name, module in [*sys.modules.items()] if others else ():
-        top = name.partition(".")[0]
         file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if not file.startswith(starts):  # Most are not, and a process has thousands.
+            continue
+        top = name.partition(".")[0]
         is_anothers = any(file.startswith(os.path.join(other, top)) for other in others)  # noqa: PTH118
         if is_anothers and (path.with_name(f"{top}.py").exists() or path.with_name(top).is_dir()):
             del sys.modules[name]

@@ -137,6 +137,7 @@ def test_a_pickled_suite_needs_no_file_of_its_sender(work, run, monkeypatch):
     assert (arrived.key, run(arrived, SOUNDER).facts) == (suite.key, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not all(map(shutil.which, ("cargo", "g++"))), reason="needs cargo and g++")
 def test_rust_tools_are_built_once_and_judge_a_cpp_program(work, run, monkeypatch):
     monkeypatch.setenv("RUSTUP_HOME", RUSTUP)

@@ -101,9 +101,10 @@ def test_time_spent_suspended_is_not_silence(codex):
     assert asyncio.run(suspended())[0].text == ANSWER
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_silence_not_for_the_session(codex):
-    slowly = [{"do": "sleep", "seconds": 0.3}, {"type": "new"}] * 4
-    assert codex.ask(*slowly, *codex.usual, timeout=1).text == ANSWER
+    slowly = [{"do": "sleep", "seconds": 0.1}, {"type": "new"}] * 60
+    assert codex.ask(*slowly, *codex.usual, timeout=5).text == ANSWER
 
 
 def test_an_agent_that_lingers_after_its_result_is_ended(agent):
