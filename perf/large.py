@@ -100,6 +100,6 @@ def more_samples(samples: int) -> list[bool]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=140_000, help="in the larger run")
-    parser.add_argument("--samples", type=int, default=400, help="in the larger run")
+    parser.add_argument("--samples", type=int, default=1000, help="in the larger run")
     options = parser.parse_args()
     sys.exit(not all(more_tasks(options.tasks) + more_samples(options.samples)))
