@@ -4,6 +4,7 @@ import signal
 import socket
 import sys
 import tempfile
+import zlib
 from unittest import mock
 
 import pytest
@@ -100,6 +101,22 @@ def work(tmp_path, fake, capsys):
     workspace = Workspace(tmp_path / "work", fake, capsys)
     yield workspace
     workspace.close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow each test in a browser, and all but one case of each test marked `grid`."""
+    grids = {}
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("slow")
+        if item.get_closest_marker("grid") and not item.get_closest_marker("slow"):
+            grids.setdefault(item.nodeid.partition("[")[0], []).append(item)
+    for name, cases in grids.items():
+        # The case varies from test to test, so that a file's quick tests meet every format.
+        del cases[zlib.crc32(name.encode()) % len(cases)]
+        for case in cases:
+            case.add_marker("slow")
 
 
 def pytest_sessionstart():

@@ -14,6 +14,8 @@ from proctor.config.benchmarks import make_experiment
 from proctor.core.errors import ProctorError
 from tests.support import APPS, ROOT, SAMPLES
 
+pytestmark = pytest.mark.grid
+
 ROUNDS = 20
 ODD = [None, True, -1, 0, 1.5, 1e308, 10**30, float("nan"), "", "x", "\x1b[2J\0", "\ud800", "1"]
 ODD += [[], {}, [[]], [None], {"x": None}]

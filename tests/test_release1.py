@@ -31,7 +31,7 @@ class Quiz(Eval):
         return str(answer) in result
 """
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.grid, needs_sandbox]
 
 
 def thaw(work, name):

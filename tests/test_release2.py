@@ -27,7 +27,7 @@ BILL = ("total_cost", "known_cost", "grading_cost", "replies", "lost_calls", "to
 SLOW_TO_READ = ("ale", *REJUDGED)
 SLOW_TO_RESUME = (*SLOW_TO_READ, *MATRICES, "batch", "apps", "program", "finished")
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.grid, needs_sandbox]
 
 
 def kind_of(name):

@@ -96,6 +96,7 @@ def test_flags_of_other_benchmarks_are_refused(work):
     assert "does nothing for apps" in work.proctor("judge", "p.json", "--code_language=rust").err
 
 
+@pytest.mark.slow
 def test_one_program_on_one_ale_problem(work):
     data = ("--data_dir", ROOT / "data/sample/ale", "--problem_ids_type", "lite")
     work.write("main.py", "for n in range(5): print(10 + 20 * n, 50)")

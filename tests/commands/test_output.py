@@ -132,6 +132,7 @@ def test_a_bare_json_flag_may_come_before_an_argument(work):
         assert json.loads(Path(line.split()[2]).read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_output_that_does_not_fit_on_the_disk_is_an_error(work):
     def on_a_full_disk(*arguments):

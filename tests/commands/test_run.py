@@ -15,6 +15,7 @@ def done(work):
     return {path.stem for path in work.out.glob("*.json")}
 
 
+@pytest.mark.slow
 def test_the_old_scripts_take_their_old_flags_from_any_directory(work):
     def script(path, flags):
         result = finish(work.spawn(*flags.split(), program=[ROOT / path]))

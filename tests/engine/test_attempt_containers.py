@@ -23,8 +23,6 @@ IMAGE = "docker.io/library/debian:bookworm-slim"
 EXAMPLE = ROOT / "docs/examples/repairs.py"
 FLAGS = ("--benchmark", EXAMPLE, "--data_dir", "tasks.jsonl", "--retry_attempts", 1)
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def store():
@@ -101,6 +99,7 @@ def in_container(work, actions, **setup):
     return result()
 
 
+@pytest.mark.slow
 def test_the_example_is_graded_in_the_container_that_the_model_left(work, podman):
     mend = "cat /tests/test.sh; echo 'echo $(($1 + $2))' > /app/script.sh"
     act = Act("", tools=[("shell", {"command": mend})])
@@ -115,6 +114,7 @@ def test_the_example_is_graded_in_the_container_that_the_model_left(work, podman
     assert len(work.fake.requests) == 4
 
 
+@pytest.mark.slow
 def test_commands_have_limits_and_nothing_of_the_users(work, podman, monkeypatch):
     monkeypatch.setenv("https_proxy", "http://user:secret@127.0.0.1:9")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -143,6 +143,7 @@ def test_commands_have_limits_and_nothing_of_the_users(work, podman, monkeypatch
     assert not any(word in outside["output"] for word in ("secret", KEY[:12], "eth0"))
 
 
+@pytest.mark.slow
 def test_a_command_that_kills_every_process_it_can_still_has_a_result(work, podman):
     async def actions(box):
         await box.run("echo once >> /log; sleep 0.2; kill -KILL -1")
@@ -151,6 +152,7 @@ def test_a_command_that_kills_every_process_it_can_still_has_a_result(work, podm
     assert in_container(work, actions) == "once\n"
 
 
+@pytest.mark.slow
 def test_files_go_in_and_out_and_a_large_one_stays_out_of_the_record(work, podman):
     content = random.Random(0).randbytes(3 * MB)
 
@@ -185,6 +187,7 @@ def test_grade_can_have_a_fresh_container(work, podman):
     assert set(seen) == {(b"by solve", None)}
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_twenty_kills_run_no_command_twice_and_buy_no_recorded_reply_again(work, podman):
     turns = 45
@@ -213,6 +216,7 @@ def test_twenty_kills_run_no_command_twice_and_buy_no_recorded_reply_again(work,
     assert len(work.fake.requests) - (turns + 1) <= figures["lost_calls"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_command_in_flight_is_collected_also_in_grade(work, podman, number):
     counting(work, 1, first="cat /proc/sys/kernel/random/uuid")
@@ -232,6 +236,7 @@ def test_a_command_in_flight_is_collected_also_in_grade(work, podman, number):
     assert (work.score()["score"], bought(work)) == (1, 2)
 
 
+@pytest.mark.slow
 def test_after_the_cap_it_waits_paused_and_goes_on_in_the_same_container(work, podman):
     counting(work, 6, first="cat /proc/sys/kernel/random/uuid")
     assert work.run(*FLAGS, "--max-cost", 0.02).code != 0
@@ -243,6 +248,7 @@ def test_after_the_cap_it_waits_paused_and_goes_on_in_the_same_container(work, p
     assert "container" not in work.proctor("status").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["deleted", "restarted", "removed by status"])
 def test_after_an_outage_a_lost_container_is_rebuilt(work, podman, loss):
     stopped_half_way(work)
@@ -264,6 +270,7 @@ def test_after_an_outage_a_lost_container_is_rebuilt(work, podman, loss):
     assert (work.score()["score"], bought(work)) == (1, 5)
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_differs_starts_the_attempt_again(work, podman):
     stopped_half_way(work, first="cat /proc/sys/kernel/random/uuid")
     delete_all(podman)
@@ -274,6 +281,7 @@ def test_a_rebuild_that_differs_starts_the_attempt_again(work, podman):
     assert Counter(map(turn_of, work.fake.answered))[0] == 1  # Its request is the same.
 
 
+@pytest.mark.slow
 def test_a_container_that_is_deleted_under_a_command_is_rebuilt(work, podman):
     counting(work, 2, pause=1)
     process = work.fork("run", "--config", "fake", *FLAGS)
@@ -285,6 +293,7 @@ def test_a_container_that_is_deleted_under_a_command_is_rebuilt(work, podman):
     assert (work.score()["score"], bought(work)) == (1, 3)
 
 
+@pytest.mark.slow
 def test_an_engine_that_fails_gives_no_wrong_answer(work, podman, monkeypatch):
     counting(work, 2, first="cat /proc/sys/kernel/random/uuid")
     call = Engine.call
@@ -301,6 +310,7 @@ def test_an_engine_that_fails_gives_no_wrong_answer(work, podman, monkeypatch):
     assert (work.score()["score"], bought(work)) == (1, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["update", "overwrite", "delete"])
 def test_the_container_of_an_attempt_that_is_set_aside_is_removed(work, podman, way):
     stopped_half_way(work)
@@ -322,6 +332,7 @@ def test_the_container_of_an_attempt_that_is_set_aside_is_removed(work, podman, 
     assert "Removed 1" in work.proctor("status", "--remove-containers").out
 
 
+@pytest.mark.slow
 def test_a_dockerfile_is_built_once_and_containers_take_turns(work, podman, monkeypatch):
     dockerfile = work.write("image/Dockerfile", f"FROM {IMAGE}\nCOPY note /note\n")
     work.write("image/note", "built")
@@ -342,6 +353,7 @@ def test_a_dockerfile_is_built_once_and_containers_take_turns(work, podman, monk
     assert [word for word in commands if word in ("run", "rm")] == ["run", "rm"] * 4
 
 
+@pytest.mark.slow
 def test_a_missing_image_or_engine_is_refused_before_anything_is_spent(work, podman, monkeypatch):
     counting(work, 1)
     edited = work.write("edited.py", EXAMPLE.read_text().replace(IMAGE, "localhost/absent"))

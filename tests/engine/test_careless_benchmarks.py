@@ -263,6 +263,7 @@ def test_a_rejudge_saves_a_verdict_that_a_later_request_quoted_and_buys_nothing(
     assert (scores.problems, len(work.fake.requests)) == ([], 2)
 
 
+@pytest.mark.slow
 def test_an_option_that_is_a_set_resumes(work):
     write(work, option="topics: set[str] = set()")
     for seed in "123":

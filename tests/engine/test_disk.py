@@ -94,6 +94,7 @@ def test_no_more_is_in_flight_than_there_is_room_for(work, disk):
     assert run.code == 0 and work.fake.most_in_flight <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("disk", [128 * MB], indirect=True)
 def test_large_replies_that_do_not_fit_are_held_until_there_is_room(work, disk):
     """Together they are larger than the spare file that a run keeps."""

@@ -12,6 +12,8 @@ from tests.fake import Act, blank, error, flaky, oracle
 from tests.fake.formats import Chat, Gemini
 from tests.support import KEY, PRICE, SAMPLES, every_wire, finish, plain_and_streamed
 
+pytestmark = pytest.mark.grid
+
 ONE = ("--task_id", "mirror", "--num_attempts", 1)
 
 

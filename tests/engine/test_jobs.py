@@ -10,6 +10,8 @@ from tests.engine.test_kills import journals
 from tests.fake import Act, error, oracle
 from tests.support import KEY, PRICE, SAMPLES, finish
 
+pytestmark = pytest.mark.grid
+
 BATCHES = ["chat", "responses", "messages", "gemini"]
 every_batch = pytest.mark.parametrize("kind", BATCHES)
 every_kind = pytest.mark.parametrize("kind", [*BATCHES, "background"])

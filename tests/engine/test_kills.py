@@ -16,6 +16,8 @@ from proctor.store.record_files import RecordReader
 from tests.fake import Act, oracle
 from tests.support import PRICE, every_wire, finish, plain_and_streamed
 
+pytestmark = pytest.mark.grid
+
 
 def journals(work):
     files = RecordReader(Folder(work.out).record)
@@ -138,6 +140,7 @@ def test_a_killed_overwrite_goes_on_where_it_was(work):
     assert len(list((work.out / ".proctor/replaced").iterdir())) == 6
 
 
+@pytest.mark.slow
 def test_a_closed_output_pipe_does_not_end_the_run(work):
     process = work.spawn("run", "--config", "fake", "--verbose")
     process.stdout.close()

@@ -235,6 +235,7 @@ def test_a_killed_child_is_reported_and_the_others_finish(work):
     assert " killed " in work.proctor("status").out
 
 
+@pytest.mark.slow
 @linux_only
 def test_no_child_outlives_a_killed_launcher_and_none_loses_a_reply(work):
     asked = Counter()
@@ -254,6 +255,7 @@ def test_no_child_outlives_a_killed_launcher_and_none_loses_a_reply(work):
     assert len(work.fake.requests) == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [False, True])
 def test_ctrl_c_reaches_the_whole_group_and_counts_once(work, second):
     hold = threading.Event()

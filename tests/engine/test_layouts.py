@@ -29,6 +29,8 @@ from proctor.store.submissions import as_text
 from tests.benchmarks.ale.contests import SAMPLE, lanterns
 from tests.support import APPS, ROOT, SAMPLES, needs_sandbox
 
+pytestmark = pytest.mark.grid
+
 ARC = {"data_dir": SAMPLES, "task_id": "mirror"}
 GRIDS = ["[[1, 2]]", "[[3], [4]]"]
 REFINE = {"n_repeated_sampling": 2, "n_self_refine": 3}

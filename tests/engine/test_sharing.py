@@ -67,6 +67,7 @@ def test_each_task_is_asked_once_and_the_run_reports_them_all(work, start):
     assert_whole(work)
 
 
+@pytest.mark.slow
 def test_one_cap_holds_for_all_the_processes(work, start):
     capped = finish(start("--max-cost", 2))
     assert capped.code == 1 and processes(work) > 1
@@ -75,6 +76,7 @@ def test_one_cap_holds_for_all_the_processes(work, start):
     assert_whole(work)
 
 
+@pytest.mark.slow
 def test_an_interrupt_reaches_all_the_processes(work, start):
     work.providers(rate=100, period=1)
     process = start()

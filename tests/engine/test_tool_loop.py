@@ -20,6 +20,8 @@ from tests.engine.test_record import benchmark, result, run
 from tests.fake import Act, error
 from tests.support import PRICE, ROOT, WIRES, every_wire, finish, needs_sandbox, plain_and_streamed
 
+pytestmark = pytest.mark.grid
+
 WAREHOUSE = ROOT / "docs/examples/warehouse.py"
 FLAGS = ("--benchmark", WAREHOUSE, "--data_dir", WAREHOUSE.with_suffix(".jsonl"))
 
@@ -342,6 +344,7 @@ def test_a_plain_tool_that_raises_stop_iteration_does_not_hang(work):
     assert "StopIteration" in work.fake.requests[1].tool_results[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wait", ["def {}: time.sleep(600)", "async def {}: await asyncio.sleep(600)"]
 )

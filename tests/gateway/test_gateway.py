@@ -17,7 +17,10 @@ from tests.fake.formats import Chat
 from tests.fake.http import server_sent
 from tests.support import KEY, PRICE, finish, plain_and_streamed
 
-pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # The SDK says so of Completions.
+pytestmark = [
+    pytest.mark.grid,
+    pytest.mark.filterwarnings("ignore:deprecated"),  # The SDK says so of Completions.
+]
 
 HELLO = [{"role": "user", "content": "Hello"}]
 every_api = pytest.mark.parametrize("api", ["chat", "completions", "responses", "messages"])
@@ -246,6 +249,7 @@ KEYS = (
 )
 
 
+@pytest.mark.slow
 def test_a_body_of_any_shape_is_left_for_the_provider_to_judge(work, hold):
     bodies = []
 

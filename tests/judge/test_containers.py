@@ -126,6 +126,7 @@ def test_a_reactive_program_talks_through_streams(run, stage):
     assert (result.verdict, answers) == (Verdict.ACCEPTED, [b"2\n", b"4\n", b"8\n"])
 
 
+@pytest.mark.slow
 def test_a_container_serves_one_case_unless_reused_and_needs_no_project(run, podman):
     assert run("echo $HOSTNAME").output == run("echo $HOSTNAME").output
     image = podman.build("localhost/plain", without=["workdir"])
@@ -135,6 +136,7 @@ def test_a_container_serves_one_case_unless_reused_and_needs_no_project(run, pod
     assert len(names) == 2
 
 
+@pytest.mark.slow
 def test_a_killed_judge_leaves_no_container(podman):
     before = set(podman.containers())
     code = f"""
@@ -167,6 +169,7 @@ def until(condition):
         time.sleep(0.1)
 
 
+@pytest.mark.slow
 def test_what_is_missing_is_named_with_its_cure(podman, monkeypatch):
     with pytest.raises(ProctorError, match=r"`podman pull docker.io/yimjk/ale-bench:rust-202301`"):
         Containers("podman").language("202301/rust")

@@ -16,6 +16,8 @@ from proctor.judge.native import Native
 from proctor.judge.stage import LocalStage
 from tests.fake import Act
 
+pytestmark = pytest.mark.grid
+
 PLACES = {
     "share": "/usr/local/share",
     "two spellings": "/usr/lib",

@@ -24,6 +24,8 @@ from proctor.judge.native import Native
 from proctor.judge.stage import LocalStage
 from tests.benchmarks.ale.test_judging import cases
 
+pytestmark = pytest.mark.grid
+
 ANSWER = "1 " * 10
 
 

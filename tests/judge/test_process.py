@@ -22,7 +22,7 @@ from proctor.judge.process import Execution, PythonProcess, check
 from proctor.store.slots import Slots
 from tests.support import KEY, needs_sandbox, until
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.grid, needs_sandbox]
 
 
 @pytest.fixture(params=survey.NATIVE)

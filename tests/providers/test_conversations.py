@@ -25,6 +25,8 @@ from tests.fake.pictures import picture
 from tests.providers.test_wires import HELLO, complete
 from tests.support import WIRES, needs_sandbox, plain_and_streamed
 
+pytestmark = pytest.mark.grid
+
 ENTRIES = {wire: {"wire": wire} for wire in WIRES} | {"converse": {"provider": "bedrock"}}
 every_wire = pytest.mark.parametrize("wire", ENTRIES)
 

@@ -12,6 +12,8 @@ from proctor.config.settings import ConfigFiles, Derived, Matrix, RunSettings
 from proctor.core.replies import Usage
 from tests.fake import Act, error
 
+pytestmark = pytest.mark.grid
+
 KEYED = ("--set", "api_key_env=FAKE_KEY")
 HOSTED = ["openai/new", "openai/gpt-7", "anthropic/new", "gemini/new", "bedrock/new", "groq/new"]
 

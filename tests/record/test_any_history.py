@@ -161,9 +161,8 @@ def task_scores(figures):
     return {task_id: task["score"] for task_id, task in figures["task_results"].items()}
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, SEEDS))]
-)
+@pytest.mark.grid
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_any_history_ends_as_a_fresh_run_does(work, seed):
     history = History(work, seed)
     history.stop()

@@ -12,6 +12,8 @@ from proctor.plugin import Eval, read_json_lines
 from tests.record.quiz import LAST_WORD, asking, cost_of, row
 from tests.support import PRICE
 
+pytestmark = pytest.mark.grid
+
 IMPORT_LATE = "def prompt():\n    import wording\n    return wording.PROMPT"
 # For each place: the top of the benchmark's file, the prompt's expression, and the file to edit.
 PLACES = {
@@ -123,6 +125,7 @@ def test_a_score_before_the_update_is_of_the_requests_that_were_sent_and_says_so
     assert "--update" in figures["printed"].out + figures["printed"].err
 
 
+@pytest.mark.slow
 def test_one_tasks_own_text_file_among_300(quiz):
     quiz.set_rows(map(row, range(300)))
     quiz.work.write("hint.txt", "Think.")
@@ -134,6 +137,7 @@ def test_one_tasks_own_text_file_among_300(quiz):
     assert quiz.accuracy() == pytest.approx(299 / 300)
 
 
+@pytest.mark.slow
 def test_an_environment_variable_that_one_task_among_300_reads(quiz):
     quiz.set_rows(map(row, range(300)))
     os.environ["QUIZ_HINT"] = "Think."

@@ -8,6 +8,8 @@ from tests.fake import Act
 from tests.record.quiz import COMMAND, cost_of, pupil
 from tests.support import finish, needs_sandbox
 
+pytestmark = pytest.mark.grid
+
 GRADES = {
     "plain": "return result == answer",
     "in a step": 'return await ctx.step("check", lambda: result == answer)',

@@ -9,6 +9,8 @@ from tests.fake import Act
 from tests.record.quiz import LAST_WORD, cost_of, row
 from tests.support import PRICE, every_wire, needs_sandbox
 
+pytestmark = pytest.mark.grid
+
 BASKET = """
     basket = []
 
@@ -230,6 +232,7 @@ def test_a_conversation_goes_on_after_a_tool_loop(one, wire):
     assert one.finish() == []
 
 
+@pytest.mark.slow
 @every_wire
 def test_the_log_and_the_record_grow_linearly_with_a_tool_loop(one, wire):
     one.work.model(wire=wire)

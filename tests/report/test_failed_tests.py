@@ -35,14 +35,12 @@ def failed(work, page):
     return judge
 
 
-@pytest.mark.slow
 def test_the_mark_is_on_the_first_number_that_the_judge_rejects(page, failed):
     tests = {"inputs": [""], "outputs": ["4\n" * 1800 + "2.5\n"]}
     assert "line 1,801" in failed(tests, "print('4.0\\n' * 1800 + '3.5')")
     expect(page.locator("mark")).to_have_text(["2.5", "3.5"])
 
 
-@pytest.mark.slow
 def test_the_legacy_comparison_gives_the_verdicts_that_are_shown(page, failed):
     tests = {"inputs": ["a", "b"], "outputs": ["1 2", "5 6"]}
     program = "print('2 1' if input() == 'a' else '5 7')"
@@ -51,7 +49,6 @@ def test_the_legacy_comparison_gives_the_verdicts_that_are_shown(page, failed):
     expect(page.locator("mark")).to_have_text(["6", "7"])
 
 
-@pytest.mark.slow
 def test_no_difference_is_marked_where_a_checker_decides(work, page, failed):
     work.write("checks/0001.py", "def check(given, expected, got):\n    return '9' not in got")
     text = failed({"inputs": [""], "outputs": ["1 2 3"]}, "print(2, 1, 9)", "--checkers", "checks")
@@ -59,13 +56,11 @@ def test_no_difference_is_marked_where_a_checker_decides(work, page, failed):
     expect(page.locator("mark")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_function_is_shown_the_value_that_it_had_to_return(page, failed):
     failed({"fn_name": "f", "inputs": [[1]], "outputs": [[41]]}, "def f(n): return [41]")
     assert page.locator("#attempts .code pre").all_text_contents()[1:4] == ["[1]", "41", "[41]"]
 
 
-@pytest.mark.slow
 def test_an_input_is_whole_and_a_cut_output_says_how_much_is_missing(
     work, page, failed, monkeypatch
 ):
@@ -90,7 +85,6 @@ def test_a_text_that_is_cut_again_and_again_still_adds_up():
         assert text.count("x") + int(missing.replace(",", "")) == length
 
 
-@pytest.mark.slow
 def test_a_late_private_failure_of_ale_survives_the_cut(work, page, contest, monkeypatch):
     cases = [CaseResult(verdict=Verdict.ACCEPTED)] * 240
     cases[221] = CaseResult(verdict=Verdict.RUNTIME_ERROR, error="IndexError")

@@ -26,7 +26,6 @@ def questions(work):
     large.enlarge(work.out, data, TASKS)
 
 
-@pytest.mark.slow
 def test_a_full_page_lists_every_task_and_holds_the_failures(work, questions, page, monkeypatch):
     monkeypatch.setattr(build, "PAGE_ROOM", 100_000)
     assert work.proctor("report", "submissions", "--html", "r.html").code == 0
@@ -43,6 +42,7 @@ def test_a_full_page_lists_every_task_and_holds_the_failures(work, questions, pa
     expect(page.locator("#attempts")).to_contain_text("solved")
 
 
+@pytest.mark.slow
 def test_a_report_holds_under_a_kilobyte_of_each_result(questions):
     finder = Finder(read_settings(Runs, {"root": "submissions"}))
     tracemalloc.start()

@@ -49,7 +49,6 @@ CASES = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_every_output_has_the_same_figures(work, quiz, page, monkeypatch, case):
     commands, score, done, to_do, solved, wrong = CASES[case]
@@ -117,7 +116,6 @@ def test_a_solved_task_that_lacks_an_attempt_is_not_done_anywhere(work):
     assert json.loads(work.proctor("validate", "runs/m", "--json").out)["complete"] == 5
 
 
-@pytest.mark.slow
 def test_a_repeat_that_never_ran_is_neither_a_zero_nor_hidden(work, page):
     a = write_repeats(work, "a", [6, 6])
     write_repeats(work, "a", [1], IDS[:2], first=3)
@@ -135,7 +133,6 @@ def test_a_repeat_that_never_ran_is_neither_a_zero_nor_hidden(work, page):
     expect(cell).to_have_attribute("title", re.compile(title))
 
 
-@pytest.mark.slow
 def test_with_repeats_no_task_is_both_solved_by_one_and_by_none(work, page):
     a = write_repeats(work, "a", [3, 6])
     b = write_repeats(work, "b", [1, 2])
@@ -148,7 +145,6 @@ def test_with_repeats_no_task_is_both_solved_by_one_and_by_none(work, page):
     expect(page.locator("#grid a").first).to_have_attribute("title", title)
 
 
-@pytest.mark.slow
 def test_a_call_in_flight_is_lost_only_once_its_process_is_gone(work, quiz, page):
     def lost():
         [status] = json.loads(work.proctor("status", "submissions", "--json").out)["runs"]
@@ -249,7 +245,6 @@ def test_status_says_why_an_edit_left_a_finished_run_incomplete(work, quiz):
     assert "has changed" not in work.proctor("status").out
 
 
-@pytest.mark.slow
 def test_a_wrong_result_has_the_answer_beside_it(work, quiz, page):
     finish(quiz.start())
     opened(work, page, "submissions", "#task=q1")

@@ -6,8 +6,6 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-import pytest
-
 from proctor.report.page import build
 from tests.fake import oracle
 from tests.report.runs import DATASET, HOSTILE, IDS, write_contest, write_manifest, write_run
@@ -84,7 +82,6 @@ def test_every_exhibit_is_drawn_and_foreign_text_stays_text(work, page, contest)
 
 
 @needs_sandbox
-@pytest.mark.slow
 def test_programs_are_shown_with_their_verdicts_unless_the_page_is_private(work, page):
     apps = ("--config", "replayed-apps", "--data_dir", APPS, "--task_id", "0002", "--samples", 2)
     ale = ("--config", "replayed-ale", "--data_dir", APPS.with_name("ale"), "-c", "python")

@@ -75,7 +75,6 @@ def test_any_attempt_can_be_counted_and_stepped_to(work, page):
     expect(page.locator(".sought .pill")).to_have_text("truncated")
 
 
-@slow
 def test_an_errored_attempt_is_found_and_a_private_page_still_counts_causes(work, page):
     work.fake.plays(Act(ending="truncated"), error(400, "Odd request"))
     run(work, "--data_dir", work.tasks(1), "--save_submission_dir", "runs/m")
@@ -88,7 +87,6 @@ def test_an_errored_attempt_is_found_and_a_private_page_still_counts_causes(work
     assert "Odd request" not in page.content()
 
 
-@slow
 def test_the_address_restores_the_view_and_says_what_is_not_there(work, page):
     write_failures(work)
     page.goto(address := publish(work))
@@ -153,7 +151,6 @@ def test_a_comparison_has_the_commands_figures_and_both_runs_attempts(work, page
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
 
 
-@slow
 def test_repeats_keep_their_place_and_compare_as_the_command_does(work, page):
     def repeat(n, solved, ids=IDS):
         write_run(work, name := f"r/repeat-{n}", solved, 1, ids)
@@ -187,7 +184,6 @@ def test_what_an_agent_ran_is_shown_before_its_reply(work):
     assert 'Call of Bash {"command": "ls"} Result of Bash a.txt Reply' in " ".join(shown.split())
 
 
-@slow
 def test_a_pair_without_figures_says_why(work, page, monkeypatch):
     write_run(work, "a", 8, ids=IDS[:4])
     write_run(work, "b", 8, ids=IDS[5:])
@@ -199,7 +195,6 @@ def test_a_pair_without_figures_says_why(work, page, monkeypatch):
     expect(page.locator("#pair-figures")).to_contain_text("`proctor view` give them")
 
 
-@slow
 @needs_sandbox
 def test_a_users_benchmark_shows_votes_tools_roles_reasons_and_provenance(work, page):
     def script(seen):
@@ -235,7 +230,6 @@ def test_a_users_benchmark_shows_votes_tools_roles_reasons_and_provenance(work, 
     assert all(fact in shown for fact in (*facts, made["commands"][0]["command"]))
 
 
-@slow
 @needs_sandbox
 @pytest.mark.parametrize(
     ("tests", "program", "where"),
@@ -267,7 +261,6 @@ def test_the_first_difference_of_a_long_output_is_in_sight(work, page, tests, pr
     assert ">>8<<" in work.proctor("show", "runs/m").out
 
 
-@slow
 @needs_sandbox
 def test_ale_marks_the_submitted_step_and_numbers_steps_as_its_files_do(work, page):
     ale = ("--config", "replayed-ale", "--data_dir", APPS.with_name("ale"), "-c", "python")

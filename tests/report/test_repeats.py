@@ -137,7 +137,6 @@ def test_repeats_in_a_unit(work, contest):
     assert run["run_sd"] == pytest.approx(stdev(map(fmean, scores)))
 
 
-@pytest.mark.slow
 def test_the_page_shows_each_repeats_attempts(work, page):
     write_repeats(work, "m", [0, 8])
     assert work.proctor("report", "runs", "--html", "r.html").code == 0

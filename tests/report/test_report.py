@@ -256,6 +256,7 @@ def test_the_attempts_can_have_their_answers_and_replies(work):
     assert [attempt["reply"] for attempt in task["attempts"]] == texts
 
 
+@pytest.mark.slow
 @needs_shared
 def test_published_runs(work):
     data = f"v1={SHARED / 'v1/public_eval'}"

@@ -110,6 +110,7 @@ def test_a_kaggle_submission(work):
     assert score(work)["score"] == 1
 
 
+@pytest.mark.slow
 def test_no_mangled_submission_crashes_the_scorer_or_earns_extra_credit(work):
     work.run(config="search-baseline")
     whole = {path: path.read_text() for path in work.out.glob("*.json")}
@@ -169,6 +170,7 @@ def test_a_submission_of_any_size_is_scored(work, monkeypatch):
     assert (results["score"], results["problems"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_score_does_not_hold_the_results_in_memory(work):
     async def solve(self, problem, ctx):
         return "long " * MB

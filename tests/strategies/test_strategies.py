@@ -18,6 +18,8 @@ from tests.engine.test_tool_loop import python
 from tests.fake import Act, error
 from tests.support import APPS, PRICE, ROOT, coded, finish, needs_sandbox
 
+pytestmark = pytest.mark.grid
+
 TREE = ROOT / "docs/examples/tree_search.py"
 SUMS = TREE.with_name("arithmetic.py")
 EGGS = ("--benchmark", SUMS, "--data_dir", SUMS.with_suffix(".jsonl"), "--task_id", "eggs")

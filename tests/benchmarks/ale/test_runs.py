@@ -214,6 +214,7 @@ def test_an_overflow_ends_refinement_for_good(work):
         assert spent == pytest.approx(replies * PRICE)
 
 
+@pytest.mark.slow
 def test_a_matrix_run_is_scored_without_tools_and_rejudged_with_them(work, monkeypatch):
     folder = copy(work)
     work.fake.plays(says(lanterns(5)))
@@ -231,6 +232,7 @@ def test_a_matrix_run_is_scored_without_tools_and_rejudged_with_them(work, monke
     assert len(work.fake.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_rejudging_buys_nothing_and_leaves_no_stale_figure(work):
     folder = copy(work)
     work.fake.plays(says(lanterns(5)))

@@ -83,6 +83,7 @@ def test_it_is_added_up_with_no_dataset_and_no_model(work, theirs):
     assert "final_results.json is not as" in work.proctor(*resume("--skip_llm_inference")).err
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_it_is_resumed_in_its_own_conversation(work, theirs):
     change(TREE / "lanterns/results/final_results.json", lambda rows: rows.pop("self_refine_2"))

@@ -19,7 +19,7 @@ from proctor.judge import warm
 from proctor.judge.native import NativeBox
 from tests.support import needs_sandbox
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.grid, needs_sandbox]
 
 TESTS = {"inputs": ["1", "2"], "outputs": ["1", "2"]}
 ECHO = "print(input())"

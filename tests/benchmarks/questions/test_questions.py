@@ -111,6 +111,7 @@ def test_a_reply_that_is_cut_off_is_no_answer(work):
     assert work.score()["score"] == 0
 
 
+@pytest.mark.slow
 def test_mathematics_is_compared_in_the_sandbox_within_a_cpu_limit(work, monkeypatch):
     monkeypatch.setattr(mathematics, "CPU_SECONDS", 4)
     table(

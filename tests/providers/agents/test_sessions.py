@@ -16,6 +16,8 @@ from proctor.providers.base import Hung, TryAgain, Unusable
 from tests.providers.agents.standins import ANSWER
 from tests.support import KEY, PRICE, SHARED, finish, needs_shared
 
+pytestmark = pytest.mark.grid
+
 SPAWN, HANG = {"do": "spawn"}, {"do": "sleep"}
 
 

@@ -10,6 +10,8 @@ from tests.fake import Act, error
 from tests.providers.agents.standins import CALL, result
 from tests.support import KEY, PRICE
 
+pytestmark = pytest.mark.grid
+
 ONCE = ("--num_attempts", 1)
 CRASH = {"do": "exit", "status": 3}
 
