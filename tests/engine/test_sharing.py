@@ -4,6 +4,7 @@ import json
 import signal
 import threading
 
+import psutil
 import pytest
 
 from proctor.running.task_queue import HAND, TaskQueue
@@ -24,7 +25,7 @@ if __name__ == '__main__':
     sys.exit(main(sys.argv[1:]))
 """
 COMMAND = ("run", "--config", "fake", "--benchmark", ROOT / "docs/examples/arithmetic.py")
-COMMAND += ("--data_dir", "sums.jsonl", "--json", "ended.json")
+COMMAND += ("--json", "ended.json")
 
 
 @pytest.fixture
@@ -35,10 +36,10 @@ def start(work):
     work.fake.plays(Act("4", hold=all_started))
     program = (work.write("eager.py", EAGER),)
 
-    def start(*flags):
+    def start(*flags, data_flag="--data_dir"):
         """Start a run. The first gets no reply until it has all its processes."""
         # Not `work.fork`, whose fork server would be forked beside the run's busy threads.
-        process = work.spawn(*COMMAND, *flags, program=program)
+        process = work.spawn(*COMMAND, data_flag, "sums.jsonl", *flags, program=program)
         work.fake.wait_for(lambda: processes(work) >= 3)
         all_started.set()
         return process
@@ -47,7 +48,7 @@ def start(work):
 
 
 def processes(work):
-    return len([*work.out.glob(".proctor/record/*.jsonl")])
+    return len([*work.out.glob("**/.proctor/record/*.jsonl")])
 
 
 def assert_whole(work):
@@ -65,6 +66,26 @@ def test_each_task_is_asked_once_and_the_run_reports_them_all(work, start):
     assert ended["spent"] == pytest.approx(TASKS * PRICE)
     assert f"{TASKS}/{TASKS}" in work.proctor("status").out
     assert_whole(work)
+
+
+def test_a_single_run_that_is_named_by_datasets_is_shared_too(work, start):
+    assert finish(start(data_flag="--datasets")).code == 0
+    assert processes(work) == 3
+    assert len(work.fake.requests) == TASKS
+
+
+def test_a_killed_helper_leaves_figures_that_agree(work, start):
+    work.providers(rate=200, period=1)
+    process = start(data_flag="--datasets")
+    work.fake.wait_for(lambda: len(work.fake.requests) > TASKS // 2)
+    for descendant in psutil.Process(process.pid).children(recursive=True):
+        if descendant.ppid() != process.pid:  # The helpers are children of the fork server.
+            descendant.kill()
+    ended = finish(process)
+    (run,) = json.loads((work.path / "ended.json").read_text())["runs"]
+    assert ended.code == 1
+    assert f"\n{TASKS - run['done']} tasks unfinished" in ended.out
+    assert "This command spent at least" in ended.out
 
 
 @pytest.mark.slow

@@ -180,14 +180,14 @@ def _tabulate(done: EndedRuns) -> None:
     for label, ended in done.runs.items():
         if ended.plan.settings.group_by and ended.finished and ended.finished.groups:
             say("", label, *group_lines(ended.finished), "")
-    at_least = "at least " if any(s.state == "killed" for s in statuses.values()) else ""
+    at_least = "at least " if any(s.lost_a_process for s in statuses.values()) else ""
     say(f"This command spent {at_least}{total_spent(statuses.values())}.")
 
 
 def _advise(done: EndedRuns, logs: Path, root: Path) -> None:
     for decision in done.decisions:
         say(str(decision))
-    if unfinished := sum(ended.plan.unfinished(ended.status) for ended in done.runs.values()):
+    if unfinished := sum(ended.unfinished for ended in done.runs.values()):
         tasks = count(unfinished, "task")
         say(f"{tasks} unfinished. The same command asks only for what is missing. Logs: {logs}")
     if any(plan.todo for plan in done.rest.values()):

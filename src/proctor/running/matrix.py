@@ -45,6 +45,11 @@ class EndedRun:
         return StatusRow.of(self.status, len(self.plan.selected), self.scored)
 
     @property
+    def unfinished(self) -> int:
+        """The tasks that are left. A killed process may have saved more than it reported."""
+        return min(self.plan.unfinished(self.status), self.row.total - self.row.done)
+
+    @property
     def cell(self) -> Cell | None:
         return Cell(self.scored, len(self.plan.selected)) if self.scored else None
 
@@ -153,13 +158,14 @@ def run_all(
 ) -> EndedRuns:
     """Plan and carry out all the runs that `matrix` makes of `settings`.
 
-    On the command line, each run of a matrix gets a process of its own. `check` is given the runs'
-    benchmarks before anything is sent, and may refuse them.
+    On the command line, each of several runs gets a process of its own. A single run stays in this
+    one, and may share its tasks with others. `check` is given the runs' benchmarks before anything
+    is sent, and may refuse them.
     """
     experiments = expand(settings, matrix, derived or Derived(), as_matrix=as_matrix)
     if only_one and len(experiments) > 1:
         raise UsageError(f"These options make {len(experiments)} runs. Call proctor.run_matrix.")
-    in_children = as_matrix and not embedded.get()
+    in_children = len(experiments) > 1 and not embedded.get()
     if in_children and not settings.limits.dry_run:
         from proctor.running.launcher import warm_up  # A single run need not import it.
 

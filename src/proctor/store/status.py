@@ -7,6 +7,7 @@ from pydantic import BaseModel
 State = Literal[
     "starting", "running", "stopping", "done", "incomplete", "stopped", "interrupted", "killed"
 ]
+KILLED = "The process was killed or crashed. These are the last figures it reported."
 
 
 class Budget(BaseModel):
@@ -89,9 +90,12 @@ class Status(BaseModel):
         if self.is_live:
             self.state = "killed"
             self.in_flight = 0
-            self.reason = (
-                "The process was killed or crashed. These are the last figures it reported."
-            )
+            self.reason = KILLED
+
+    @property
+    def lost_a_process(self) -> bool:
+        """Whether the run's process or a helping one was killed, so that the figures are behind."""
+        return self.reason == KILLED
 
     @property
     def exit_code(self) -> int:
