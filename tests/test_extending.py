@@ -25,7 +25,7 @@ def pupil(work):
     work.fake.script = lambda seen: Act(next(v for k, v in REPLIES.items() if k in seen.prompt))
 
 
-def test_the_example_gets_the_launcher_resume_scorer_and_report(work, pupil):
+def test_the_example_gets_the_resume_scorer_and_report(work, pupil):
     assert len(EXAMPLE.read_text().splitlines()) <= 60
     command = ("run", "--configs", "fake", "--datasets", f"sums={DATA}", "--benchmark", EXAMPLE)
     assert "33.3%" in finish(work.fork(*command)).out

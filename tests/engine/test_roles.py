@@ -228,5 +228,5 @@ def test_a_leaderboard_grades_each_run_with_its_own_grader(graded):
 
 def test_a_matrix_passes_roles_to_its_children(graded):
     data = ("--datasets", f"essays={FLAGS[3]}", "--role", "grader=marker")
-    assert graded.proctor("run", "--configs", "fake", *FLAGS[:2], *data).code == 0
-    assert proctor.score(graded.out / "fake/essays").score == 1
+    assert graded.proctor("run", "--configs", "fake", *FLAGS[:2], *data, "--repeats", 2).code == 0
+    assert proctor.score(graded.out / "fake/essays/repeat-2").score == 1

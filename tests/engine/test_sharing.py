@@ -1,13 +1,14 @@
 """A run whose own core is the limit shares its tasks with further processes."""
 
 import json
+import os
 import signal
 import threading
 
-import psutil
 import pytest
 
 from proctor.running.task_queue import HAND, TaskQueue
+from tests.engine.test_launcher import linux_only, workers
 from tests.fake import Act
 from tests.support import PRICE, ROOT, finish
 
@@ -74,13 +75,14 @@ def test_a_single_run_that_is_named_by_datasets_is_shared_too(work, start):
     assert len(work.fake.requests) == TASKS
 
 
+@linux_only
+@pytest.mark.slow
 def test_a_killed_helper_leaves_figures_that_agree(work, start):
     work.providers(rate=200, period=1)
     process = start(data_flag="--datasets")
     work.fake.wait_for(lambda: len(work.fake.requests) > TASKS // 2)
-    for descendant in psutil.Process(process.pid).children(recursive=True):
-        if descendant.ppid() != process.pid:  # The helpers are children of the fork server.
-            descendant.kill()
+    for helper in workers(process.pid):
+        os.kill(helper, signal.SIGKILL)
     ended = finish(process)
     (run,) = json.loads((work.path / "ended.json").read_text())["runs"]
     assert ended.code == 1

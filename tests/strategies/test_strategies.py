@@ -163,8 +163,8 @@ def test_a_vote_that_is_mixed_into_a_direct_run_keeps_every_cost_in_the_file(wor
 
 def test_a_matrix_passes_a_strategy_to_its_children(work):
     flags = ("--datasets", f"d={work.tasks(1)}", "--strategy", work.write("again.py", TWICE))
-    assert work.proctor("run", "--configs", "fake", *flags).code == 0
-    assert proctor.score(work.out / "fake/d").cost == pytest.approx(4 * PRICE)
+    assert work.proctor("run", "--configs", "fake", *flags, "--repeats", 2).code == 0
+    assert proctor.score(work.out / "fake/d/repeat-2").cost == pytest.approx(4 * PRICE)
 
 
 @needs_sandbox
