@@ -243,3 +243,31 @@ def test_a_setup_that_failed_is_tried_again_by_a_resume(work):
     assert work.run(*FLAGS, "--agent", "nop").code != 0
     switch.unlink()
     assert completes(work, "--agent", "nop")["score"] == 1
+
+
+def test_a_second_steps_setup_that_failed_is_tried_again_in_a_new_container(work):
+    switch, compose = switched(work)
+    config = '[[steps]]\nname = "one"\n[[steps]]\nname = "two"\n'
+    test = "[[ ! -e /log || $(</log) == x ]]"
+    write_task(work.path / "tasks/t", test, compose=compose, config=config)
+    work.write("tasks/t/steps/one/instruction.md", "Begin.")
+    work.write("tasks/t/steps/two/instruction.md", "Once more.")
+    setup = "printf x >> /log; if [[ -e /switch/fails ]]; then echo no mirror; exit 1; fi"
+    work.write("tasks/t/steps/two/workdir/setup.sh", setup)
+    work.fake.script = typing([])
+    failed = work.run(*FLAGS)
+    assert failed.code != 0 and "no mirror" in failed.out and bought(work) == 2
+    switch.unlink()
+    figures = completes(work)
+    assert (figures["score"], bought(work)) == (1, 4)
+    assert figures["total_cost"] == pytest.approx(4 * PRICE)
+
+
+@pytest.mark.slow
+def test_a_second_steps_setup_may_take_longer_than_the_verifier(work):
+    config = '[[steps]]\nname = "one"\nverifier.timeout_sec = 2\n[[steps]]\nname = "two"\n'
+    write_task(work.path / "tasks/t", "true", config=config)
+    work.write("tasks/t/steps/one/instruction.md", "Begin.")
+    work.write("tasks/t/steps/two/instruction.md", "Once more.")
+    work.write("tasks/t/steps/two/workdir/setup.sh", "sleep 3")
+    assert completes(work, "--agent", "nop")["score"] == 1

@@ -56,7 +56,6 @@ class RecordedEnvironment(BaseEnvironment):
         self._trial_task = asyncio.current_task()
         self.phase = "setup"
         self.drops_output = False
-        self.has_run_a_command = False
         self.uses_in_flight = 0
         self.failure: BaseException | None = None
         """What stopped the trial. Harbor catches errors and goes on, and would score the rest."""
@@ -115,12 +114,14 @@ class RecordedEnvironment(BaseEnvironment):
         with self._guarded():
             script = "\n".join([*lines, AS_USER])
             ran = await self._box.run(script, seconds=seconds, characters=LONGEST_OUTPUT)
-        self.has_run_a_command = True
         if ran.timed_out:
             errors = {"agent": AgentTimeoutError, "verifier": VerifierTimeoutError}
             error = errors.get(self.phase, RuntimeError) if seconds == limit else RuntimeError
             raise error(f"A command took over {seconds:g} s.")
-        return ExecResult(stdout=ran.output or None, stderr=None, return_code=ran.status)
+        stderr = None
+        if ran.status and self.phase == "setup":  # Harbor's errors quote only this.
+            stderr = ran.output[-300:]
+        return ExecResult(stdout=ran.output or None, stderr=stderr, return_code=ran.status)
 
     async def pause(self, seconds: float) -> None:
         """Wait in the container, so that a replay skips the wait and a rebuild repeats it."""

@@ -40,19 +40,29 @@ LONGEST_OUTPUT = 50_000
 async def run(folder: Path, options: HarborOptions, ctx: Context) -> Json:
     """Return a trial's rewards, how its agent ended, its verifier's output and its trajectories."""
     checks.load(folder, options)
+    scope = ctx
+    failures = 0
+    while not (outcome := await _try(folder, options, ctx, scope)):
+        failures += 1
+        scope = ctx.scope(f"again-{failures}")  # A failed setup may have left half its work.
+    return outcome
+
+
+async def _try(folder: Path, options: HarborOptions, ctx: Context, scope: Context) -> Json | None:
+    """Set up the agent and run it. All tries share the record's replies, where requests repeat."""
     variables = {name: os.environ[name] for name in options.task_env}
     is_resumable = options.agent in (TERMINUS, *WITHOUT_MODEL)
     sandboxes.shared.set(sandboxes.Shared(options, variables, is_resumable))
     given = pairs(options.agent_option)
     if options.agent in WITHOUT_MODEL:
-        return await _run(folder, AgentConfig(name=options.agent, kwargs=given), None, ctx)
+        return await _run(folder, AgentConfig(name=options.agent, kwargs=given), None, scope)
     async with open_gateway(ctx, "agent", add_settings=True) as address:
         left = Allowance(address, options.max_task_cost)
         allowance.set(left)
         if options.agent == TERMINUS:
             from proctor.benchmarks.harbor.library import terminus  # LiteLLM is slow to import.
 
-            return await _run(folder, terminus.config(address, given), left, ctx)
+            return await _run(folder, terminus.config(address, given), left, scope)
         this_try = ctx.scope(sandboxes.TRY.lstrip("/") + secrets.token_hex(4))
         async with relay.relaying(is_inside=agents.is_installed(options.agent)) as relayed:
             outcome = await _run(folder, agents.config(options, relayed), left, this_try)
@@ -60,17 +70,8 @@ async def run(folder: Path, options: HarborOptions, ctx: Context) -> Json:
         return without_key
 
 
-async def _run(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -> Json:
-    """Run the trial, in a new container if the record shows that setting up the last one failed."""
-    scope = ctx
-    failures = 0
-    while not (outcome := await _try(folder, agent, left, scope)):
-        failures += 1
-        scope = ctx.scope(f"again-{failures}")
-    return outcome
-
-
-async def _try(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -> Json | None:
+async def _run(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -> Json | None:
+    """Run the trial in the container of this scope. Return None if its setup failed earlier."""
     shared = sandboxes.shared.get()
     shared.seconds = SETUP_SECONDS
     with tempfile.TemporaryDirectory(prefix="proctor-", ignore_cleanup_errors=True) as scratch:
@@ -90,16 +91,32 @@ async def _try(folder: Path, agent: Any, left: Allowance | None, ctx: Context) -
         verification = Verification(trial)
         if not shared.is_resumable:
             agents.supervise(trial.agent)
+        if trial.task.has_steps:
+            trial._prepare_step = partial(_prepare_step, environment, trial._prepare_step)
         for event in TrialEvent:
             trial.add_hook(event, partial(_on_event, trial, left))
         result = await trial.run()
         if environment.failure:
             raise environment.failure
-        is_replay = environment.has_run_a_command and not shared.owner  # None needed a container.
-        if environment.phase == "setup" and is_replay:
+        if environment.phase == "setup" and await _has_failed_before(ctx):
             return None
         ending = left.ending if left else None
         return _outcome(result, trial.paths.trial_dir, ending, verification.is_broken)
+
+
+async def _has_failed_before(ctx: Context) -> bool:
+    """Record that a setup has failed. Return whether an earlier run had recorded that."""
+    this_run = secrets.token_hex(8)
+    return bool(await ctx.step("failed-setup", lambda: this_run) != this_run)
+
+
+async def _prepare_step(
+    environment: Any, prepare: agents.Method, *given: Any, **named: Any
+) -> None:
+    """Begin a step's setup, for which Harbor has no event."""
+    environment.phase = "setup"
+    sandboxes.shared.get().seconds = SETUP_SECONDS
+    await prepare(*given, **named)
 
 
 def _environment(options: HarborOptions) -> Any:
