@@ -6,7 +6,7 @@ INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml 
 # ARC-AGI-3's engine and Harbor need Python 3.12 or later. Unless pyenv has 3.12, uv finds or fetches one.
 ARC3_PYTHON ?= $(or $(lastword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.12*/bin/python)),>=3.12)
 
-.PHONY: setup extras arc3 demo test test-slow test-arc3 test-harbor test-lowest lint format docs perf soak constraints
+.PHONY: setup extras arc3 demo test test-slow test-arc3 test-harbor test-harbor-slow test-lowest lint format docs perf soak constraints
 
 setup: .venv/.synced
 
@@ -18,7 +18,7 @@ demo: setup
 	$(BIN)/proctor demo
 
 # The tests start many processes. Without cached bytecode, each would compile Proctor again.
-test test-slow test-arc3 test-harbor test-lowest: export PYTHONDONTWRITEBYTECODE :=
+test test-slow test-arc3 test-harbor test-harbor-slow test-lowest: export PYTHONDONTWRITEBYTECODE :=
 
 test: .venv/.extras
 	$(BIN)/pytest -q -n 4 -m "not slow"
@@ -31,6 +31,9 @@ test-arc3: arc3
 
 test-harbor: arc3
 	REQUIRE_HARBOR=1 .venv-arc3/bin/pytest -q -n 2 -m "not slow" tests/benchmarks/harbor
+
+test-harbor-slow: arc3
+	REQUIRE_HARBOR=1 .venv-arc3/bin/pytest -q -n 2 -m slow tests/benchmarks/harbor
 
 # Installs each dependency at exactly its lower bound, so bounds that conflict are an error.
 test-lowest: | $(UV)
