@@ -363,3 +363,22 @@ def test_a_missing_image_or_engine_is_refused_before_anything_is_spent(work, pod
         patch.setenv("PATH", str(work.path))
         assert "Install Docker or Podman" in work.run(*FLAGS).err
     assert not work.fake.requests
+
+
+@pytest.mark.parametrize(
+    "use, cure",
+    [
+        ("memory=2).run('true')", "in bytes"),
+        ("memory='1GB').run('true')", "in bytes"),
+        ("cpus=0).run('true')", "above 0"),
+        (").run(['ls', '-l'])", "one string"),
+        (").put('/a', 5)", "text or bytes"),
+    ],
+)
+def test_a_wrong_argument_is_named_with_its_cure(work, podman, use, cure):
+    counting(work, 1)
+    source = EXAMPLE.read_text().replace("box = ctx", "box = await ctx", 1)
+    edited = work.write("edited.py", source.replace("image=IMAGE)", f"image=IMAGE, {use}"))
+    ran = work.run("--benchmark", edited, *FLAGS[2:])
+    assert ran.code != 0 and cure in ran.out + ran.err
+    assert not work.fake.requests

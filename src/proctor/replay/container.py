@@ -20,6 +20,14 @@ from proctor.replay.session import Worker
 from proctor.replay.steps import Step
 
 
+def check_limits(name: str, memory: object, cpus: object, processes: object) -> None:
+    """Refuse limits under which commands would fail, since that would look like a wrong answer."""
+    if not (isinstance(memory, int | float) and memory >= MB):
+        raise ProctorError(f"Give the container {name} its memory in bytes, such as 2 * 2**30.")
+    if not all(isinstance(limit, int | float) and limit > 0 for limit in (cpus, processes)):
+        raise ProctorError(f"The container {name} needs numbers above 0 for cpus and processes.")
+
+
 @dataclass
 class RecordedContainer:
     actions: Actions
@@ -29,6 +37,8 @@ class RecordedContainer:
     async def run(
         self, command: str, *, seconds: float = 120, characters: int = 16_000
     ) -> CommandResult:
+        if not isinstance(command, str):
+            raise ProctorError("A command is one string for bash. Join a list with `shlex.join`.")
         if seconds <= 0 or characters < 1:
             raise ProctorError("A command's seconds and characters must be above 0.")
         limits = {"seconds": seconds, "characters": characters}
@@ -37,9 +47,13 @@ class RecordedContainer:
     async def put(self, path: str, content: str | bytes, *, executable: bool = False) -> None:
         if isinstance(content, str):
             content = content.encode(errors="replace")
+        if not isinstance(content, bytes | bytearray):
+            raise ProctorError(
+                f"Give `put` text or bytes for {path}, not {type(content).__name__}."
+            )
         content = redact_bytes(content)
         sha256 = hashlib.sha256(content).hexdigest()
-        action = {"put": path, "sha256": sha256, "executable": executable}
+        action = {"put": str(path), "sha256": sha256, "executable": executable}
         outcome = await self._take(action, {}, content)
         if outcome["status"]:
             raise OSError(f"Cannot write {path} in the container. {last_line(outcome['output'])}")
@@ -47,7 +61,7 @@ class RecordedContainer:
     async def get(self, path: str, *, limit: int = MB) -> bytes | None:
         if not 0 <= limit <= LARGEST_GET:
             raise ProctorError(f"The limit of `get` can be at most {LARGEST_GET // MB} MB.")
-        outcome = await self._take({"get": path, "limit": limit}, {})
+        outcome = await self._take({"get": str(path), "limit": limit}, {})
         if outcome["status"]:
             return None
         if outcome["is_too_large"]:

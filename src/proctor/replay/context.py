@@ -28,7 +28,7 @@ from proctor.core.scopes import is_within
 from proctor.core.tools import Setup, Tool, Workspace, described, typed
 from proctor.replay import calls
 from proctor.replay.actions import Actions
-from proctor.replay.container import RecordedContainer
+from proctor.replay.container import RecordedContainer, check_limits
 from proctor.replay.questions import grader_failure, parsed
 from proctor.replay.scope import Scope
 from proctor.replay.session import GraderFailed, branch, replies_seen
@@ -120,6 +120,7 @@ class TaskContext:
         setups = session.containers
         if image and dockerfile:
             raise ProctorError(f"Give the container {name} an image or a dockerfile, not both.")
+        check_limits(name, memory, cpus, processes)
         left = self._name_in_solve(scope) if scope.graded else scope.prefix
         if scope.graded and fresh:
             scope = scope.within(FRESH)

@@ -23,3 +23,9 @@ def test_terminal_bench_is_fetched_whole_and_at_its_commit_or_not_at_all(work, m
     assert work.proctor(*fetch, "--dest", "copy").code == 0
     copied = [task.digest for task in read_tasks(work.path / "copy")]
     assert copied == [task.digest for task in read_tasks(SAMPLES)]
+
+
+def test_a_tasks_config_file_stands_for_its_folder():
+    assert [task.id for task in read_tasks(SAMPLES / "add-up-orders/task.toml")] == [
+        "add-up-orders"
+    ]

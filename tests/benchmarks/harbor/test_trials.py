@@ -271,3 +271,45 @@ def test_a_second_steps_setup_may_take_longer_than_the_verifier(work):
     work.write("tasks/t/steps/two/instruction.md", "Once more.")
     work.write("tasks/t/steps/two/workdir/setup.sh", "sleep 3")
     assert completes(work, "--agent", "nop")["score"] == 1
+
+
+def test_a_broken_task_is_refused_before_any_trial(work):
+    def refusal(*flags):
+        ran = work.run(*FLAGS, *flags)
+        assert ran.code != 0 and not work.out.exists()
+        return ran.err
+
+    task = write_task(work.path / "tasks/t", "true", compose="services:\n  main: [")
+    assert "docker-compose.yaml, line" in refusal()
+    write_task(task, "true", compose="services: [main]")
+    assert "docker-compose.yaml: services" in refusal()
+    shutil.rmtree(task / "solution")
+    assert "no solution/solve.sh" in refusal("--agent", "oracle")
+    shutil.rmtree(task / "environment")
+    assert "no environment definition" in refusal()
+
+
+@pytest.mark.slow
+def test_a_reward_out_of_range_has_a_cure_that_buys_no_reply_again(work):
+    counting(work, 1, tests="#!/bin/bash\necho 50 > /logs/verifier/reward.txt")
+    ran = work.run(*FLAGS)
+    assert ran.code != 0 and "tests gave reward 50" in ran.out
+    counting(work, 1, tests="#!/bin/bash\necho 0.5 > /logs/verifier/reward.txt")
+    assert (completes(work, "--update")["score"], bought(work)) == (0.5, 3)
+
+
+@pytest.mark.slow
+def test_a_try_after_a_failed_setup_resumes_and_both_stay_on_the_bill(work):
+    switch, compose = switched(work)
+    config = '[[steps]]\nname = "one"\n[[steps]]\nname = "two"\n'
+    write_task(work.path / "tasks/t", "true", compose=compose, config=config)
+    work.write("tasks/t/steps/one/instruction.md", "Begin.")
+    work.write("tasks/t/steps/two/instruction.md", "Once more.")
+    work.write("tasks/t/steps/two/workdir/setup.sh", "[[ ! -e /switch/fails ]]")
+    work.fake.script = typing([RANDOM])
+    assert work.run(*FLAGS).code != 0 and bought(work) == 3
+    switch.unlink()
+    run_into_an_outage(work, 2)
+    figures = completes(work)
+    assert (figures["score"], bought(work)) == (1, 8)  # Only the first request repeats.
+    assert figures["total_cost"] == pytest.approx(8 * PRICE)

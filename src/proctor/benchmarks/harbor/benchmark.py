@@ -65,6 +65,11 @@ class Harbor(Eval):
         rewards = result["rewards"]
         score = rewards.get("reward", sum(rewards.values()) / len(rewards))
         reason = ", ".join(f"{name} {value:g}" for name, value in rewards.items())
+        if not 0 <= score <= 1:
+            raise ProctorError(
+                f"The task's tests gave {reason}, and a score must be from 0 to 1. Have them write "
+                "a `reward` in that range, and add --update."
+            )
         for ending in result["endings"]:
             reason += f". The agent {ENDINGS[ending]}"
         return Grade(score, reason=reason, detail={"endings": result["endings"]})

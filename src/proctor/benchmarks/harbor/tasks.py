@@ -43,6 +43,8 @@ def read_tasks(path: Path) -> Iterator[Task[Folder, None]]:
 
 
 def _folders(path: Path) -> list[Path]:
+    if path.name == CONFIG:
+        path = path.parent
     files = [*path.glob(CONFIG)] or sorted(path.glob(f"*/{CONFIG}"))
     return [file.parent.resolve() for file in files]
 

@@ -6,12 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from harbor.environments.definition import COMPOSE_FILE_NAME, require_agent_environment_definition
 from harbor.models.task.task import Task
 from harbor.utils.env import embedded_env_var_templates, get_required_host_vars
 
 from proctor.benchmarks.harbor.library import agents, remote
-from proctor.benchmarks.harbor.library.compose import ENGINE_VARIABLES, SANDBOXES, engine_for
+from proctor.benchmarks.harbor.library.compose import (
+    ENGINE_VARIABLES,
+    SANDBOXES,
+    engine_for,
+    services_in,
+)
 from proctor.benchmarks.harbor.library.sandboxes import one_line
+from proctor.benchmarks.harbor.library.verification import has_solution
 from proctor.benchmarks.harbor.options import ENGINES, HarborOptions, pairs
 from proctor.core.errors import ProctorError
 from proctor.core.files import MB, read_text
@@ -40,10 +47,17 @@ def load(folder: Path, options: HarborOptions) -> Any:
     """Read a task, and refuse it if Harbor would hand it a variable that the user did not name."""
     try:
         task = Task(folder)
+        if options.environment in ENGINES:
+            image = task.config.environment.docker_image
+            require_agent_environment_definition(task.paths.environment_dir, docker_image=image)
     except (OSError, ValueError) as error:
+        cause = one_line(error).rstrip(".")
+        raise ProctorError(f"Harbor cannot read {folder}: {cause}. Correct the task.") from None
+    if options.agent == "oracle" and not has_solution(folder):  # Harbor would score it 0.
         raise ProctorError(
-            f"Harbor cannot read {folder}: {one_line(error)}. Correct the task."
-        ) from None
+            f"{folder} has no solution/solve.sh for the oracle to run. Write one, or leave the "
+            "task out."
+        )
     for name, default in _variables(task.config.model_dump(mode="json")):
         if name not in options.task_env and (default is None or name in os.environ):
             cure = f"If you trust the task with it, add --task-env {name}."
@@ -52,6 +66,8 @@ def load(folder: Path, options: HarborOptions) -> Any:
             raise ProctorError(f"{folder / 'task.toml'} asks for your variable {name}. {cure}")
     if options.environment not in ENGINES:
         _check_compose_files(folder, options)
+    elif (compose := task.paths.environment_dir / COMPOSE_FILE_NAME).exists():
+        services_in(compose)
     return task
 
 

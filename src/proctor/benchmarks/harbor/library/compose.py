@@ -9,13 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from harbor.environments.definition import should_use_prebuilt_docker_image
 from harbor.environments.docker.docker import DockerEnvironment
 from harbor.environments.podman import PodmanEnvironment
+from pydantic import BaseModel
 
 from proctor.benchmarks.harbor.library.sandboxes import TRY, set_up, shared, switch_network
 from proctor.core.containers import Found
+from proctor.core.files import Json
+from proctor.core.schema import read_yaml, validate
 from proctor.judge.lasting.engine import LABEL, NOTES, TMPFS, Engine, Labelled, choose_engine
 from proctor.judge.lasting.starters import EngineStarter
 
@@ -40,6 +42,16 @@ def engine_for(wanted: str) -> str:
     return choose_engine(wanted).name
 
 
+class ComposeFile(BaseModel):
+    services: dict[str, Json | None] | None = None
+
+
+def services_in(path: Path) -> Json:
+    """Return what a compose file says of each container."""
+    document = read_yaml(path) or {}
+    return validate(ComposeFile, document, str(path)).services or {}
+
+
 class DockerSandbox(DockerEnvironment):
     """A trial's containers. A separate verifier gets an instance of its own."""
 
@@ -55,7 +67,7 @@ class DockerSandbox(DockerEnvironment):
         self.services: dict[str, Any] = {"main": {}}
         """What the task's compose file says of each container."""
         for path in self._user_compose_paths():
-            self.services |= (yaml.safe_load(path.read_text()) or {}).get("services") or {}
+            self.services |= services_in(path)
         for service, definition in [*self.services.items()]:
             if service != "main" and (definition or {}).get("profiles"):  # Compose skips it.
                 del self.services[service]

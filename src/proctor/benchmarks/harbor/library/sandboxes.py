@@ -71,6 +71,7 @@ async def set_up(sandbox: Any) -> None:
         await sandbox.run_healthcheck()
     except Exception as error:
         said = " ".join(redact(str(error)).rpartition("Stdout:")[2].split())
+        said = said.removesuffix("Stderr: None.").rstrip(" .")
         cause = clip(said[-400:] or type(error).__name__, 400)  # A build's last lines say why.
         raise EngineFault(f"The task could not be built or started: {cause}") from None
     sandbox.shared.has_started = True

@@ -68,23 +68,27 @@ class Verification:
     async def _check_verifier(self) -> None:
         """Raise unless the verifier gives a reward for the task's solution, in a new sandbox."""
         trial = self._trial
-        has_solution = any(trial.task.task_dir.glob("**/solution/solve.sh"))
+        is_solved = has_solution(trial.task.task_dir)
         # A step runs in a task of its own, so the trial's value is left as it is.
         shared.set(replace(shared.get(), suffix="-control"))
         with tempfile.TemporaryDirectory(prefix="proctor-", ignore_cleanup_errors=True) as scratch:
             config = TrialConfig(
                 task=trial.config.task,
                 trials_dir=Path(scratch),
-                agent=AgentConfig(name="oracle" if has_solution else "nop"),
+                agent=AgentConfig(name="oracle" if is_solved else "nop"),
                 environment=trial.config.environment,
             )
             result = await (await Trial.create(config)).run()
             if why := why_no_reward(result, Path(scratch)):
-                control = "the task's own solution" if has_solution else "an untouched container"
+                control = "the task's own solution" if is_solved else "an untouched container"
                 raise ProctorError(
                     f"The verifier gives no reward, even for {control}, so the attempt has no "
                     f"score. A resume tries again. {why}"
                 )
+
+
+def has_solution(task: Path) -> bool:
+    return any(task.glob("**/solution/solve.sh"))
 
 
 def verifier_output(folder: Path) -> str:
