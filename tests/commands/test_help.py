@@ -88,3 +88,12 @@ def test_a_benchmarks_options_appear_when_it_is_named(work, words, shown, hidden
 def test_a_dataset_that_is_missing_does_not_stand_in_the_way_of_help(work):
     result = work.proctor("run", "--datasets", "absent.csv", "hf://owner/name", "--hel")
     assert (result.code, result.out) == (0, work.proctor("run", "--help").out)
+
+
+@pytest.mark.parametrize(
+    ("command", "usage"),
+    [("score", "--submission_dir PATH"), ("status", "[root]"), ("compare", "a b")],
+)
+def test_the_usage_line_tells_what_is_required(work, command, usage):
+    first_line = work.proctor(command, "--help").out.splitlines()[0]
+    assert first_line == f"usage: proctor {command} [options] {usage}"

@@ -135,10 +135,13 @@ def _parser(
                 details["dest"] = name
                 details["action"] = _action(field)
                 details["required"] = field.is_required() and name in own
+                if details["required"]:
+                    parser.usage = f"{parser.usage} {flags[0]} {details['metavar']}"
             else:
-                parser.usage = f"{parser.usage} {name}"
                 details["metavar"] = name
                 details["nargs"] = _positional_count(field)
+                shown = {None: name, "?": f"[{name}]", "*": f"[{name} ...]"}[details["nargs"]]
+                parser.usage = f"{parser.usage} {shown}"
             group.add_argument(*flags, **details)
     return parser
 

@@ -18,7 +18,7 @@ from proctor.core.keys import redact, remember_environment
 
 LARGE = 2**20
 """A file with more bytes than this is known by its size and time, and not by its content."""
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
+_SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/stdin/", "/etc/")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 

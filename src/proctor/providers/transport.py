@@ -20,8 +20,8 @@ from proctor.providers.base import Request
 
 CONNECT_SECONDS = 30
 """There is no read timeout. The caller times silence, and can tell a slow reply from a dead one."""
-IDLE_SECONDS = 4
-"""Uvicorn, and so vLLM, closes a connection after five. A request sent just then would fail."""
+IDLE_SECONDS = 1
+"""Some servers close an idle connection after two. A request sent just then is a lost call."""
 LONGEST_HEADER = 100_000
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "accept-encoding", "connection")
 """The request headers that aiohttp sets itself."""

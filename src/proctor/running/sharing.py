@@ -1,17 +1,15 @@
 """Shares a run's tasks with further processes, when one core is what holds the run back."""
 
 import asyncio
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from proctor.calls.limits.spend import SpendCap
 from proctor.calls.stop import Stop
 from proctor.judge.local import cores
 from proctor.running.plan import Plan
-from proctor.running.task_queue import Share, TaskQueue
+from proctor.running.task_queue import TaskQueue
 from proctor.store.status import Status
 
 LOOK_SECONDS = 0.2
@@ -57,11 +55,7 @@ class Sharing:
         """Wait until more processes would help, then let them take tasks from the queue."""
         await _until_held_back(queue, status)
         self.has_begun = True
-        with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
-            share = queue.share(status.run_id, Path(folder, "taken"))
-            await self._lead(share, status, stop)
-
-    async def _lead(self, share: Share, status: Status, stop: Stop) -> None:
+        share = queue.share(status.run_id, self._plan.folder.share_counter(status.run_id))
         from proctor.running.launcher import Launcher  # Few runs come this far.
 
         plan = replace(self._plan, todo=share.ids, complete=[], to_save={}, broken=[], share=share)

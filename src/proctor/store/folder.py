@@ -123,7 +123,12 @@ class Folder:
             if not is_held(path.with_suffix(".lock")):
                 path.unlink(missing_ok=True)
                 path.with_suffix(".lock").unlink(missing_ok=True)
+                self.share_counter(path.stem).unlink(missing_ok=True)
         return Lock.wait(self.own / "runs" / f"{run_id}.lock")
+
+    def share_counter(self, run_id: str) -> Path:
+        """Name the file by which the processes of one run count the tasks that they have taken."""
+        return self.own / "runs" / f"{run_id}.taken"
 
     def live_runs(self) -> set[str]:
         return {path.stem for path in (self.own / "runs").glob("*.lock") if is_held(path)}
