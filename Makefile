@@ -52,7 +52,7 @@ format: setup
 	$(BIN)/ruff check --fix --exit-zero --silent
 	$(BIN)/ruff format
 
-PERF := "throughput $(if $(INSPECT),--inspect)" questions gateway harnesses streams scale features resume launcher savings tokens judge evalplus ale arc3 report cluster
+PERF := "throughput $(if $(INSPECT),--inspect)" questions gateway harnesses streams scale features resume launcher savings tokens judge evalplus ale arc3 report large cluster
 perf: .venv/.extras
 	status=0; for name in $(PERF); do $(BIN)/python -m perf.$$name || status=1; done; exit $$status
 
