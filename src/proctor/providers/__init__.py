@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -124,5 +125,16 @@ def _jobs_path(config: ModelConfig, kind: str) -> str:
 
 def connect(config: ModelConfig) -> Provider:
     """Build the config's provider. Nothing is sent yet."""
-    provider: Provider = pkgutil.resolve_name(import_path(config))(config)
+    provider: Provider = _provider_class(import_path(config))(config)
     return provider
+
+
+@cache
+def _provider_class(path: str) -> Any:
+    """Import a provider and its SDK, in a thread, whose stack is shallow.
+
+    At some depths of the stack, CPython maps and frees memory for each call. At that of a run,
+    OpenAI's SDK would take half as long again to import.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(pkgutil.resolve_name, path).result()

@@ -80,8 +80,8 @@ def normalise(reply: str) -> str:
     text = _without_programs("\n".join(with_plain_wrappers(reply).splitlines()))
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     lowered = text.lower()
-    for signs, pattern, replacement in _MARKUP + _COMMENTS + _LABELS + _LAYOUTS:
-        if any(map(lowered.__contains__, signs.split())):  # Far quicker than a pattern that fails.
+    for signs, pattern, replacement in _REWRITES:
+        if any(map(lowered.__contains__, signs)):  # Far quicker than a pattern that fails.
             text, changes = re.subn(pattern, replacement, text, flags=re.IGNORECASE | re.MULTILINE)
             lowered = text.lower() if changes else lowered
     lines = (line if line == "```" else line.strip(" >*`${}&") for line in text.split("\n"))
@@ -183,6 +183,10 @@ _LAYOUTS: list[_Rewrite] = [
     ("' \"", rf"\[\s*+(?>(?:{_QUOTED_ROW}[,\s]*+)+)\]", _from_strings),
     ("-", r"^(?: ?\|(?=.*[a-z]).*+\n)?[|+]?[ :]*+-++[ :]*+[|+][-+:| ]*+\n", ""),  # a table's head
     (":", r": (?=(?:\[\d|\d \d)[\d ,\]]*+\n[\[\d][\d ,\]]*+$)", ":\n"),  # a first row after prose
+]
+_REWRITES = [
+    (signs.split(), pattern, replacement)
+    for signs, pattern, replacement in _MARKUP + _COMMENTS + _LABELS + _LAYOUTS
 ]
 
 
