@@ -44,7 +44,7 @@ FORMULAS = (
 PARSE = """
 import json, pathlib, sys
 for folder in sys.argv[1:]:
-    for file in pathlib.Path(folder).rglob("*.jsonl"):
+    for file in pathlib.Path(folder).rglob("record/*.jsonl"):
         [json.loads(line) for line in file.open()]
 """
 START = """

@@ -7,6 +7,7 @@ from perf.bench import Bench, bench, report
 from tests.fake import Act
 from tests.fake.formats import format_of
 from tests.fake.http import Repeated
+from tests.fake.provider import UNCUT
 
 STREAMS = 200
 TYPED = f"""
@@ -69,7 +70,7 @@ WIRES = {
 def cpu(b: Bench, wire: str, chunks: int) -> tuple[float, float]:
     """Of a whole Proctor run, and of the SDK."""
     route, entry, chunk, typed = WIRES[wire]
-    events = format_of(route).events(Act(reasoning=None))
+    events = format_of(route).events(Act(reasoning=None, usage=UNCUT))
     opening = 3 if wire == "Anthropic" else 1
     b.fake.plays(Act(events=[*events[:opening], Repeated(chunk, chunks), *events[opening:]]))
     b.configs(1, entry | {"stream": True})

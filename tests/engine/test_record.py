@@ -386,7 +386,7 @@ def test_a_calls_own_parameters_are_sent_hashed_and_capped(work):
 def test_without_a_bound_the_estimate_says_that_it_is_partial(work, capsys):
     run(benchmark(ask_once, ids="tu"), dry_run=True)
     printed = capsys.readouterr().out
-    assert "at least 2 requests" in printed and "has no `bound`" in printed
+    assert "at least 2 requests" in printed and "does not say how many" in printed
 
 
 @needs_sandbox

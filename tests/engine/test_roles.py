@@ -155,7 +155,7 @@ def test_a_role_behind_an_option_is_not_demanded(work):
 
 def test_every_role_is_in_the_estimate_and_under_one_cap(graded):
     dry = graded.run(*FLAGS, "--role", "grader=marker", "--dry-run").out
-    assert "2 tasks to run: 4 requests" in dry and "has no `bound`" not in dry
+    assert "2 tasks to run: 4 requests" in dry and "does not say how many" not in dry
     flags = (*FLAGS, "--samples", 20, "--role", "grader=marker", "--max-cost", 0.1)
     stopped = graded.run(*flags)
     assert "Stopped by --max-cost" in stopped.err

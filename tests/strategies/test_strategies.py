@@ -120,7 +120,7 @@ def test_a_users_strategy_has_flags_a_label_and_an_identity(work):
     flags = ("--data_dir", work.tasks(1), "--strategy", work.write("again.py", TWICE))
     work.fake.plays(Act(str(RIGHT)))
     assert "--times" in work.run(*flags, "--help").out
-    assert "again has no `bound`" in work.run(*flags, "--times", 3).out
+    assert "again does not say how many" in work.run(*flags, "--times", 3).out
     assert len(work.fake.requests) == 6
     assert "again, times 3" in work.proctor("report", work.out).out
     work.write("again.py", f"# A remark.\n{TWICE}")

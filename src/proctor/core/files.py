@@ -166,9 +166,9 @@ def is_deeper(value: Any, limit: int) -> bool:
     """Whether a value has more than `limit` levels of lists and dicts."""
     level = [value]
     for _ in range(limit + 1):
-        containers = [item for item in level if type(item) in _CONTAINERS]
-        if not containers:
+        if _CONTAINERS.isdisjoint(map(type, level)):  # The last level is often most of the value.
             return False
+        containers = [item for item in level if type(item) in _CONTAINERS]
         level = []
         for container in containers:
             level += container.values() if isinstance(container, dict) else container

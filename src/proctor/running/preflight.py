@@ -74,7 +74,7 @@ def _estimate(plans: list[Plan]) -> Iterator[str]:
     if unbounded := sorted({_lacks_bound(plan) for plan in plans if not plan.estimate.is_bounded}):
         yield (
             f"The estimate covers only the next request of each attempt, since {some(unbounded)} "
-            "has no `bound` for all its calls. --max-cost caps the whole spend."
+            "does not say how many it may make. --max-cost caps the whole spend."
         )
     elif not (high or unpriced):
         yield "Estimated cost: nothing."

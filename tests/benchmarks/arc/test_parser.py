@@ -380,8 +380,9 @@ def test_recorded_replies_give_their_recorded_answers():
 
 def test_no_pattern_repeats_a_group_possessively():
     """Debian 12's Python, 3.11.2, gets those wrong."""
-    rewrites = parser._MARKUP + parser._COMMENTS + parser._LABELS + parser._LAYOUTS
     values = [*vars(parser).values(), *vars(reasoning).values()]
     compiled = [value for value in values if isinstance(value, re.Pattern)]
-    for pattern in [rewrite[1] for rewrite in rewrites] + [each.pattern for each in compiled]:
+    for pattern in [rewrite[1] for rewrite in parser._REWRITES] + [
+        each.pattern for each in compiled
+    ]:
         assert not re.search(r"(?<!\\)\)([*+?]|\{[\d,]+\})\+", pattern), pattern

@@ -2,7 +2,10 @@
 
 import shutil
 
+import pytest
+
 from proctor.benchmarks.harbor.tasks import read_tasks
+from proctor.core.errors import ProctorError
 from tests.benchmarks.harbor.support import SAMPLES, publish_terminal_bench
 
 
@@ -29,3 +32,10 @@ def test_a_tasks_config_file_stands_for_its_folder():
     assert [task.id for task in read_tasks(SAMPLES / "add-up-orders/task.toml")] == [
         "add-up-orders"
     ]
+
+
+def test_a_task_that_lacks_its_config_is_not_left_out_of_the_score(tmp_path):
+    copy = shutil.copytree(SAMPLES, tmp_path / "copy")
+    (copy / "add-up-orders/task.toml").rename(copy / "add-up-orders/tasks.toml")
+    with pytest.raises(ProctorError, match=r"add-up-orders has no task\.toml"):
+        list(read_tasks(copy))

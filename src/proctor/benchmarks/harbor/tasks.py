@@ -28,6 +28,10 @@ def read_tasks(path: Path) -> Iterator[Task[Folder, None]]:
     folders = _folders(path)
     if not folders:
         raise ProctorError(f"{path} has no {CONFIG}. Give a task's folder, or a folder of those.")
+    for instruction_file in sorted(path.glob("*/instruction.md")):
+        stray = instruction_file.parent
+        if not ((path / CONFIG).exists() or (stray / CONFIG).exists()):
+            raise ProctorError(f"{stray} has no {CONFIG}. Add one, or move the folder away.")
     for folder in folders:
         try:
             config = tomllib.loads(read_text(folder / CONFIG, MB))
