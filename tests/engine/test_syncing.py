@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from proctor.store.atomic import write_atomic
+from proctor.store.folder import Folder
 from proctor.store.record_files import RecordWriter
 from proctor.store.syncing import GroupSync
 
@@ -119,3 +120,21 @@ def test_a_sync_does_not_wait_for_the_threads_that_a_plug_in_has_taken(writer):
         return await busy
 
     assert all(asyncio.run(write()))
+
+
+def test_a_kept_copy_has_its_name_only_once_it_is_whole(monkeypatch):
+    folder = Folder(Path("out"))
+    folder.create()
+    folder.file("t").write_text("A paid reply")
+    write = os.write
+    seen = []
+
+    def write_a_byte(descriptor, data):
+        seen.append([*folder.own.glob("replaced/*.json")])
+        return write(descriptor, data[:1])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", write_a_byte)
+        copy = folder.keep_copy(folder.file("t"))
+    assert copy.read_text() == "A paid reply"
+    assert seen == [[]] * len("A paid reply")

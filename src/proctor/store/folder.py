@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -62,7 +61,8 @@ class Folder:
         """Copy a file that is about to be replaced, since it may hold paid replies."""
         copy = self.own / "replaced" / f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{path.name}"
         copy.parent.mkdir(exist_ok=True)
-        return Path(shutil.copyfile(path, copy))
+        write_atomic(copy, path.read_bytes(), durable=False)
+        return copy
 
     @property
     def manifest_file(self) -> Path:
