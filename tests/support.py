@@ -58,7 +58,8 @@ class Workspace:
         base = {"name": name, "model_name": "fake-1", "api_key_env": "FAKE_KEY", "max_tokens": 500}
         entry = base | WIRES[wire] | {"base_url": self.fake.url, "pricing": PRICING} | entry
         self.models[name] = {key: value for key, value in entry.items() if value is not None}
-        self.write("models.yml", yaml.safe_dump({"models": list(self.models.values())}))
+        draft = self.write("models.draft", yaml.safe_dump({"models": list(self.models.values())}))
+        draft.replace(self.path / "models.yml")  # A process that is starting may be reading it.
 
     def providers(self, **defaults):
         quick = {"retry_backoff": 0.005, "circuit_breaker_recovery": 0.2, "poll_interval": 0.05}
