@@ -263,7 +263,12 @@ def test_a_tree_search_killed_at_50_random_moments_ends_as_an_undisturbed_one(wo
 
     chance, kept, kills = random.Random(16), {}, itertools.count(1)
     while next(kills) <= 50:
-        process, until = work.fork(*command), len(work.fake.requests) + chance.randint(1, 6)
+        until = len(work.fake.requests) + chance.randint(1, 6)
+        # Later requests hang, so that no machine is quick enough to finish before the last kill.
+        work.fake.script = lambda seen, until=until: (
+            script(seen) if len(work.fake.requests) <= until + 1 else Act(fault="hang")
+        )
+        process = work.fork(*command)
         work.fake.wait_for(lambda until=until: len(work.fake.requests) >= until)
         time.sleep(chance.uniform(0, 0.03))
         process.kill()
@@ -271,6 +276,7 @@ def test_a_tree_search_killed_at_50_random_moments_ends_as_an_undisturbed_one(wo
         now = recorded()
         assert {key: now.get(key) for key in kept} == kept
         kept = now
+    work.fake.script = script
     assert work.proctor(*command).code == 0
     assert results() == undisturbed
     assert recorded().items() >= kept.items() and len(kept) > 100
