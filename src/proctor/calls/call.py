@@ -45,7 +45,7 @@ class TaskClock:
             raise TaskTimeout(f"The task passed --max-task-timeout ({self.limit:g} s)")
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        """Count the time in a block, and raise TaskTimeout in it when the limit is reached."""
+        """Count a block's time against the limit, if there is one. Raise TaskTimeout at it."""
         return self._timed(self.limit) if self.limit else contextlib.nullcontext()
 
     @contextlib.asynccontextmanager

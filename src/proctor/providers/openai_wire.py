@@ -52,7 +52,7 @@ class OpenAIWire(SdkWire):
             return content.decode(errors="replace")
 
     async def post_bytes(self, content: bytes, headers: Mapping[str, str]) -> bytes:
-        """Send a request that is not streamed, as the SDK has addressed it, on the connections.
+        """Send an unstreamed request directly, with the URL and headers that the SDK would use.
 
         The SDK would work out the same address and headers for each request, and that takes four
         times the CPU of sending it. Against a quick server, it would be half of the whole run.
@@ -72,7 +72,7 @@ class OpenAIWire(SdkWire):
         return self._address
 
     async def _rehearse(self, response: httpx2.Response) -> httpx2.Request:
-        """Have the SDK post to the model and get `response`, offline. Return its request."""
+        """Run the SDK's `post` against a canned response. Return the request that it built."""
         stand_in = httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: response))
         client = self.client.with_options(http_client=stand_in)
         await client.post(self.path, body={}, cast_to=httpx2.Response)

@@ -21,7 +21,10 @@ from proctor.providers.base import Request
 CONNECT_SECONDS = 30
 """There is no read timeout. The caller times silence, and can tell a slow reply from a dead one."""
 IDLE_SECONDS = 1
-"""Some servers close an idle connection after two. A request sent just then is a lost call."""
+"""How long an idle connection is kept.
+
+Some servers close one after two seconds, and a request that is sent just then is a lost call.
+"""
 LONGEST_HEADER = 100_000
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "accept-encoding", "connection")
 """The request headers that aiohttp sets itself."""
@@ -95,7 +98,7 @@ class Connections(httpx2.AsyncBaseTransport):
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        """It is made on first use, since it needs a running event loop."""
+        """The session is made on first use, since it needs a running event loop."""
         connector = aiohttp.TCPConnector(
             ssl=self._tls, limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_kept_alive
         )
@@ -136,8 +139,9 @@ class Response(httpx2.AsyncByteStream):
         return httpx2.Response(self.status, headers=headers, stream=self)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Yield the body. Wait for nothing else meanwhile: if the connection breaks, aiohttp
-        drops what it holds unread, which may be the end of a paid reply.
+        """Yield the body in chunks. The caller must not await anything else between two of them.
+
+        If the connection breaks, aiohttp drops what is unread, which may be the end of a reply.
         """
         while chunk := await self._next_chunk():
             yield chunk

@@ -9,7 +9,7 @@ from pydantic import BaseModel, RootModel, ValidationError
 from proctor.config.kwargs import OUTPUT_CAPS
 from proctor.core.attempts import Question
 from proctor.core.conversation import once_per_message, own_messages
-from proctor.core.hashing import canonical_json, digest, digest_text
+from proctor.core.hashing import canonical_json, digest, digest_pieces
 from proctor.core.json_text import json_in
 from proctor.core.keys import redact
 from proctor.core.replies import Message, Reply
@@ -67,8 +67,7 @@ def request_hash(question: Question, *, in_full: bool = False) -> str:
     if more != ("main", [], None):
         rest += more
     # This is `digest([turns, *rest])`, without encoding the earlier turns again.
-    parts = [f"[{', '.join(turns)}]", *map(canonical_json, rest)]
-    return digest_text(f"[{', '.join(parts)}]")
+    return digest_pieces([f"[{', '.join(turns)}]", *map(canonical_json, rest)])
 
 
 def _turn(message: Message, *, shortens: bool = False) -> str:

@@ -303,11 +303,11 @@ class Runner:
         with held:
             if self._timings:
                 held.enter_context(self._timings.task(task_id))
-            ending = await solver.run(task_id, self._log(task_id))
-        if ending.is_complete:
+            progress = await solver.run(task_id, self._log(task_id))
+        if progress.is_complete:
             self.status.done += 1
             self._finished.add(task_id)
-        self._projector.end(task_id, ending.spent, is_sample=ending.is_sample)
+        self._projector.end(task_id, progress.spent, is_sample=progress.is_sample)
         self.status.handled += 1
 
     def _log(self, task_id: str) -> TaskLog:

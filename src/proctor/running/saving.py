@@ -28,7 +28,6 @@ class Saver:
     def __init__(self, plan: Plan, writer: RecordWriter, log: Callable[[str], TaskLog]) -> None:
         self._plan = plan
         self._writer = writer
-        self._team = writer.team
         self._log = log
         self._opened: set[str] = set()
         self._may_be_behind = True
@@ -47,7 +46,7 @@ class Saver:
             self.records.files.refresh()
         elif self._may_be_behind:
             # One look serves all the claims before it. A run's processes take different tasks.
-            self.records.files.refresh(but_for=self._team)
+            self.records.files.refresh(but_for=self._writer.team)
             self._may_be_behind = False
         self._opened.add(task_id)
         loaded = self.records.load(task_id, task)

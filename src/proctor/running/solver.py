@@ -34,7 +34,7 @@ from proctor.store.submissions import as_text
 
 
 @dataclass
-class Ending:
+class Progress:
     """How far a task came."""
 
     is_complete: bool = False
@@ -65,12 +65,12 @@ class Solver:
             config.name, config.model_name, None, config.public_kwargs, config.provider
         )
 
-    async def run(self, task_id: str, log: TaskLog) -> Ending:
+    async def run(self, task_id: str, log: TaskLog) -> Progress:
         """Run a claimed task. Its errors are caught, so that other tasks still save replies."""
-        ending = Ending()
+        progress = Progress()
         try:
             with log.file:
-                await self._solve(task_id, log, ending)
+                await self._solve(task_id, log, progress)
         except OSError as error:
             self.stop.because(cannot_write(error))
         except ProctorError as error:
@@ -80,9 +80,9 @@ class Solver:
             log.record("ERROR", f"The task failed: {error!r}. See {log.path}.", exception=trace)
         await self.workspaces.close(task_id)
         self.containers.forget(task_id)
-        return ending
+        return progress
 
-    async def _solve(self, task_id: str, log: TaskLog, ending: Ending) -> None:
+    async def _solve(self, task_id: str, log: TaskLog, progress: Progress) -> None:
         plan = self.plan
         began = time.monotonic()
         task = plan.dataset.load(task_id)
@@ -114,8 +114,8 @@ class Solver:
             await self.containers.close(task_id)
         spend = journal.record.spend
         has_worked = journal.length > length  # Otherwise another process has finished it.
-        ending.spent = spend.cost - paid_before
-        ending.is_sample = self._is_paid and is_complete and has_worked and not spend.unpriced
+        progress.spent = spend.cost - paid_before
+        progress.is_sample = self._is_paid and is_complete and has_worked and not spend.unpriced
         for fault in faults:
             trace = fault.__cause__ and "".join(traceback.format_exception(fault.__cause__))
             log.record("ERROR", str(fault), **({"exception": trace} if trace else {}))
@@ -132,7 +132,7 @@ class Solver:
         text = await self.saver.save(loaded, replay, log)
         if text and plan.settings.output.print_submission:
             self.say(text.rstrip())
-        ending.is_complete = is_complete
+        progress.is_complete = is_complete
 
     def _begin(self, journal: Journal, task: Task[Any, Any]) -> None:
         plan = self.plan

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HAND = 32
-"""How many tasks a process takes at a time."""
+"""How many tasks a process takes at a time, like a hand of cards."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TaskQueue:
         return bool(hand)
 
     def share(self, team: str, counter: Path) -> Share:
-        """Offer the tasks to other processes, but for the next one, which may be about to start."""
+        """Offer the tasks to other processes. The next one stays, as it may be about to start."""
         ids = [*self.ids]
         self.ids.clear()
         self.ids.extend(ids[:1])

@@ -93,7 +93,7 @@ class RecordReader:
         return waiting
 
     def refresh(self, but_for: str = "") -> None:
-        """Find the entries that are new since the last look, but for those of one team's files."""
+        """Find the entries added since the last look. `but_for` names a writer's team to skip."""
         try:
             files = [file for file in os.scandir(self.folder) if _is_record(file.name)]
         except (FileNotFoundError, NotADirectoryError):

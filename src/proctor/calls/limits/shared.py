@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import lock_descriptor, unlock_descriptor
 
 from proctor.core.errors import printable
+from proctor.store.atomic import BINARY
 
 LONG_WAIT = 3.0
 """Seconds after which a wait for the lock is reported. It is usually held for under 1 ms."""
@@ -24,7 +25,7 @@ class SharedFile:
     """A file of one line, used under a lock. A checksum keeps damage from being read as data."""
 
     def __init__(self, path: Path) -> None:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | BINARY, 0o666)
         self._file = os.fdopen(descriptor, "r+b", buffering=0)
         self._path = path
         self._warned = False
